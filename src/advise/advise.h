@@ -1,0 +1,30 @@
+/*
+ * advise.h
+ *	  From a workload to the set of changes worth trying.
+ */
+#ifndef QB_ADVISE_ADVISE_H
+#define QB_ADVISE_ADVISE_H
+
+#include "registry/registry.h"
+
+typedef struct QbAdvice
+{
+	List *proposals; /* QbOptimization, most valuable first */
+	List *notes;	 /* QbNote */
+} QbAdvice;
+
+/*
+ * Choose the indexes and orderings to add, given what exists and leaving out
+ * what is banned, within the budget.  statements is the database's whole
+ * workload; only those linked to one seen after changed_since (0 for all) are
+ * advised, and their tables are added to *advised_tables.  orderable says
+ * whether a leaf is quiet enough to be reordered.  Needs a transaction and a
+ * snapshot, and leaves no lock behind.
+ */
+extern QbAdvice *qb_advise_workload(const QbRegistry *registry,
+									List *statements,
+									TimestampTz changed_since,
+									bool (*orderable)(Oid leaf),
+									List **advised_tables);
+
+#endif /* QB_ADVISE_ADVISE_H */

@@ -1,0 +1,38 @@
+/*
+ * fit.h
+ *	  Proof, from types alone, that an index accepts every possible row.
+ */
+#ifndef QB_ADVISE_FIT_H
+#define QB_ADVISE_FIT_H
+
+#include "nodes/parsenodes.h"
+
+#define QB_UNBOUNDED (-1)
+
+/*
+ * Is this a column, or an immutable expression from the allow-list, which
+ * cannot raise whatever its columns hold?  Also for a predicate's conditions.
+ */
+extern bool qb_fit_expression_is_safe(Node *expression);
+
+/* The most bytes that its value can take, or QB_UNBOUNDED. */
+extern int qb_fit_max_width(Node *expression);
+
+/*
+ * Make a btree on these safe expressions (keys and INCLUDE columns) fit.
+ * Returns false if that cannot be done.  Otherwise *guards gets the conditions
+ * to add to its predicate, if any: each is COALESCE(octet_length(x), 0) <= n,
+ * where x is the value or its cast to text.
+ */
+extern bool qb_fit_btree(List *expressions, List **guards);
+
+/* Can one column of a hash, BRIN or GIN index take every value? */
+extern bool qb_fit_opclass(Oid opclass, Node *expression);
+
+/*
+ * The last check before a build, with the table locked, on a statement that
+ * has been through transformIndexStmt().  Returns why it is unsafe, or NULL.
+ */
+extern const char *qb_fit_check_index(Oid relid, const IndexStmt *statement);
+
+#endif /* QB_ADVISE_FIT_H */

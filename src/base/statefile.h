@@ -1,0 +1,31 @@
+/*
+ * statefile.h
+ *	  Versioned, checksummed files in our folder of the data directory.
+ *
+ * Names are relative to that folder.  A file that belongs to one database is
+ * named "<database oid>.<what>", and is removed with the database.  Contents
+ * are encoded with pq_sendint32() and friends and read with pq_getmsgint().
+ */
+#ifndef QB_BASE_STATEFILE_H
+#define QB_BASE_STATEFILE_H
+
+#include "lib/stringinfo.h"
+
+/* Replace the file durably.  On failure, report at elevel and return false. */
+extern bool qb_statefile_write(const char *name, uint32 version,
+							   const StringInfoData *contents, int elevel);
+
+/*
+ * Return the contents, or NULL if there is no such file.  One that is damaged
+ * or has another version is reported and set aside, and counts as missing.
+ */
+extern StringInfo qb_statefile_read(const char *name, uint32 version);
+
+extern void qb_statefile_remove(const char *name);
+extern void qb_statefile_remove_database(Oid database);
+
+/* Strings, which may be NULL, without any encoding conversion. */
+extern void qb_statefile_put_string(StringInfo buffer, const char *string);
+extern char *qb_statefile_get_string(StringInfo buffer);
+
+#endif /* QB_BASE_STATEFILE_H */

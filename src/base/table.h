@@ -1,0 +1,35 @@
+/*
+ * table.h
+ *	  Facts about users' tables.  None of these raises for a dropped table.
+ */
+#ifndef QB_BASE_TABLE_H
+#define QB_BASE_TABLE_H
+
+#include "nodes/pg_list.h"
+
+/* The topmost table of which relid is a partition, or else relid itself. */
+extern Oid qb_table_root(Oid relid);
+
+/*
+ * The OIDs of the heaps that hold the table's rows: its leaf partitions, or
+ * itself.  An inheritance child is a table of its own.  Takes no lock.
+ */
+extern List *qb_table_leaves(Oid relid);
+
+/* The quoted, schema-qualified name, or NULL if the table is gone. */
+extern char *qb_table_name(Oid relid);
+extern Oid qb_table_owner(Oid relid);
+
+/* Size on disk of the leaves' heaps. */
+extern int64 qb_table_bytes(Oid relid);
+
+/* Size of all users' tables in this database, by the catalog's figures. */
+extern int64 qb_table_database_bytes(void);
+
+/*
+ * Why we never change this relation (a view, foreign, temporary, system or
+ * extension's table, another access method, excluded), or NULL if we may.
+ */
+extern const char *qb_table_refusal(Oid relid);
+
+#endif /* QB_BASE_TABLE_H */

@@ -1,0 +1,45 @@
+/*
+ * reorder.h
+ *	  Rewriting a table in a new order while it is being read.
+ */
+#ifndef QB_BUILD_REORDER_H
+#define QB_BUILD_REORDER_H
+
+typedef enum QbReorderResult
+{
+	QB_REORDER_DONE,
+	QB_REORDER_REJECTED, /* the judge said no */
+	QB_REORDER_BUSY,	 /* try again later */
+	QB_REORDER_REFUSED	 /* this table cannot be reordered */
+} QbReorderResult;
+
+/*
+ * Both run inside the rewriting transaction, with a snapshot.  before sees the
+ * old order.  approve sees the new one, with fresh statistics and visibility
+ * map, while everyone else still sees the old; false rolls it back.
+ */
+typedef struct QbReorderJudge
+{
+	void (*before)(Oid leaf, void *arg);
+	bool (*approve)(Oid leaf, void *arg);
+	void *arg;
+} QbReorderJudge;
+
+/*
+ * Put one leaf in the order of definition, such as "(a, b)"; no index on those
+ * columns is needed.  With may_block it waits for locks rather than give up.
+ * Called outside any transaction; raises if cancelled.  Unless it is done,
+ * *reason says why.
+ */
+extern QbReorderResult qb_reorder_leaf(Oid leaf, const char *definition,
+									   bool may_block,
+									   const QbReorderJudge *judge,
+									   char **reason);
+
+/* Why this leaf cannot be reordered at all, or NULL.  Needs a transaction. */
+extern const char *qb_reorder_refusal(Oid leaf);
+
+/* Remove the files of a rewrite that crashed.  Outside any transaction. */
+extern void qb_reorder_sweep(void);
+
+#endif /* QB_BUILD_REORDER_H */

@@ -1,0 +1,104 @@
+/*
+ * registry.h
+ *	  This database's optimizations and their history.
+ *
+ * The catalog (marks and ledger) says what exists; the journal adds the rest.
+ * Anyone may load the registry.  Only the database's one worker changes it.
+ */
+#ifndef QB_REGISTRY_REGISTRY_H
+#define QB_REGISTRY_REGISTRY_H
+
+#include "registry/optimization.h"
+#include "workload/statement.h"
+
+typedef struct QbEvent
+{
+	TimestampTz at;
+	int id;
+	Oid relid;
+	QbKind kind;
+	QbState state;
+	char *definition;
+	char *reason;
+} QbEvent;
+
+/* Why the advisor did nothing, or no more, for a statement on a table. */
+typedef struct QbNote
+{
+	uint64 shape;
+	Oid relid;
+	char *text; /* never holds constants */
+} QbNote;
+
+/* A statement's lifetime counters at one time, for the watch and for charts.
+ */
+typedef struct QbReading
+{
+	TimestampTz at;
+	double calls;
+	double total_ms;
+} QbReading;
+
+typedef struct QbTrack
+{
+	QbStatementKey key;
+	List *readings;			/* QbReading, oldest first, thinned to a bound */
+	TimestampTz checked_at; /* when it was last replayed, or 0 */
+	double checked_ms;		/* what a call took then */
+	double checked_buffers;
+	TimestampTz plans_tried_at; /* when other plans were last sought, or 0 */
+} QbTrack;
+
+typedef struct QbRegistry
+{
+	MemoryContext context; /* holds all of this; outlives transactions */
+	List *optimizations;   /* QbOptimization */
+	List *events;		   /* QbEvent, oldest first */
+	List *notes;		   /* QbNote */
+	List *tracks;		   /* QbTrack */
+	TimestampTz last_cycle;
+	TimestampTz last_advice;
+} QbRegistry;
+
+/*
+ * Read the journal and bring it in line with the catalog, in memory: objects
+ * that it does not know are adopted, and those gone or taken over by the user
+ * are closed.  Needs a transaction; allocates in a child of parent.
+ */
+extern QbRegistry *qb_registry_load(MemoryContext parent);
+
+/* Write the journal durably, trimmed to its bounds.  Needs no transaction. */
+extern void qb_registry_save(QbRegistry *registry);
+
+extern QbOptimization *qb_registry_find(const QbRegistry *registry, int id);
+
+/* The record of the same change as proposal, whatever its state, or NULL. */
+extern QbOptimization *qb_registry_match(const QbRegistry *registry,
+										 const QbOptimization *proposal);
+
+/*
+ * Copy a proposal in as a recommendation, or refresh the advisor's figures in
+ * its earlier record, which keeps its id and, if it is banned or exists, its
+ * state.  Returns the registry's record.
+ */
+extern QbOptimization *qb_registry_recommend(QbRegistry *registry,
+											 const QbOptimization *proposal);
+
+/* Drop a recommendation that no longer holds. */
+extern void qb_registry_withdraw(QbRegistry *registry,
+								 QbOptimization *optimization);
+
+/*
+ * Change the state, add the event, and in the current transaction rewrite the
+ * marks and the ledger and invalidate the tables' plans.  The caller commits
+ * and then saves.  Also serves to store new shields or figures.
+ */
+extern void qb_registry_set_state(QbRegistry *registry,
+								  QbOptimization *optimization, QbState state,
+								  const char *reason);
+
+/* The statement's track, added if it has none. */
+extern QbTrack *qb_registry_track(QbRegistry *registry,
+								  const QbStatementKey *key);
+
+#endif /* QB_REGISTRY_REGISTRY_H */

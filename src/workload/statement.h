@@ -1,0 +1,123 @@
+/*
+ * statement.h
+ *	  What we know about one statement, as copied out of the store.
+ *
+ * Counts and times are totals over all calls, scaled up for sampling.  They
+ * all decay at one rate, so their ratios hold, and not within the first hour.
+ */
+#ifndef QB_WORKLOAD_STATEMENT_H
+#define QB_WORKLOAD_STATEMENT_H
+
+#include "access/attnum.h"
+#include "datatype/timestamp.h"
+#include "nodes/bitmapset.h"
+#include "nodes/pg_list.h"
+
+#define QB_MAX_EXEMPLARS 5
+#define QB_MAX_FILTERS 8
+
+typedef struct QbStatementKey
+{
+	Oid database;
+	Oid role;
+	uint64 shape;
+	uint64 context; /* tells apart one text under two search paths */
+} QbStatementKey;
+
+typedef struct QbParam
+{
+	Oid type;
+	char *value; /* in text form; NULL for a null */
+} QbParam;
+
+typedef struct QbSetting
+{
+	char *name;
+	char *value;
+} QbSetting;
+
+/* A runnable instance.  PL/pgSQL variables have become $n parameters. */
+typedef struct QbExemplar
+{
+	char *text;		/* one statement, perhaps inside PREPARE, DECLARE, ... */
+	List *params;	/* QbParam, for $1 onwards */
+	List *settings; /* QbSetting: those that give meaning or shape the plan */
+	bool generic_plan;	/* the session forces generic plans */
+	int cursor_options; /* CURSOR_OPT_* bits that it was planned with */
+	uint64 row_limit;	/* rows the caller stopped at, or 0 for all */
+	double elapsed_ms;
+} QbExemplar;
+
+typedef enum QbFilterKind
+{
+	QB_FILTER_POINT,
+	QB_FILTER_RANGE,
+	QB_FILTER_JOIN,
+	QB_FILTER_CONTAINMENT,
+	QB_FILTER_TEXT_SEARCH,
+	QB_FILTER_OTHER
+} QbFilterKind;
+
+typedef struct QbFilter
+{
+	AttrNumber attnum; /* in the pattern's table */
+	QbFilterKind kind;
+	bool wrapped; /* the column is inside an expression */
+} QbFilter;
+
+/* One table access.  Partitions roll up to their root. */
+typedef struct QbPattern
+{
+	Oid relid;
+	int filter_count;
+	QbFilter filters[QB_MAX_FILTERS];
+	double calls;	 /* those whose rows were counted */
+	double total_ms; /* the statement's time in those calls */
+	double rows_scanned;
+	double rows_kept;	  /* after the scan's own filters */
+	double rows_joined;	  /* of those, the most that survive its joins */
+	double rows_sorted;	  /* fed to a sort under a LIMIT, or to min or max */
+	double rows_returned; /* what came out of that */
+	double pages_read;
+	double table_rows; /* not a total: the latest estimate */
+} QbPattern;
+
+/* What a statement writes to one table. */
+typedef struct QbWrite
+{
+	Oid relid; /* the root, for a partition */
+	double rows_inserted;
+	double rows_updated;
+	double rows_deleted;
+	Bitmapset *updated_columns; /* plain attribute numbers of relid */
+} QbWrite;
+
+typedef struct QbStatement
+{
+	QbStatementKey key;
+	int64 queryid; /* the server's own, or 0 */
+	char *query;   /* with placeholders for constants; may be clipped */
+	double calls;
+	double total_ms;
+	double cancelled_calls;
+
+	/* Never decayed, so that two readings give the mean between them. */
+	double lifetime_calls;
+	double lifetime_ms;
+
+	double recent_ms;	   /* per call, over about the last eight recorded */
+	double recent_buffers; /* likewise */
+	TimestampTz first_seen;
+	TimestampTz last_seen;
+	bool remote; /* seen on a standby, or imported */
+
+	List *exemplars; /* QbExemplar, each with other constants; slowest first */
+	char *no_exemplar_reason; /* if there are none */
+	List *patterns;			  /* QbPattern */
+	List *writes;			  /* QbWrite */
+} QbStatement;
+
+/* Does the statement read or write this table, a root? */
+extern bool qb_statement_touches(const QbStatement *statement, Oid relid);
+
+#endif /* QB_WORKLOAD_STATEMENT_H */
