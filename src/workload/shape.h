@@ -15,4 +15,15 @@
  */
 extern uint64 qb_shape_of(const char *source, int location, int length);
 
+/* A hash of just what the shape leaves out. */
+extern uint64 qb_shape_of_constants(const char *source, int location,
+									int length);
+
+/* The statement with $n for each constant, and without comments. */
+extern char *qb_shape_text(const char *source, int location, int length,
+						   int max_bytes);
+
+/* Fold a value into a hash, in the same way on every server. */
+extern uint64 qb_shape_mix(uint64 hash, uint64 value);
+
 #endif /* QB_WORKLOAD_SHAPE_H */
