@@ -1,0 +1,129 @@
+# shellcheck shell=bash
+# A private copy of PostgreSQL with the extension installed, and throwaway
+# servers that run from it.  Sourced by the tests, the demo and the benchmarks.
+#
+# Everything lives in one temporary directory, $sandbox, and servers listen
+# only on sockets inside it.  On exit they are stopped and it is removed.
+
+top=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+# shellcheck source=scripts/packages.sh
+source "$top/scripts/packages.sh"
+
+# The prefix for commands that run a server, which refuses to run as root.
+unprivileged=()
+if ((EUID == 0)); then
+	unprivileged=(setpriv --reuid=nobody --regid="$(id -g nobody)" --clear-groups)
+fi
+
+give_to_server_user() {
+	((EUID != 0)) || chown -R nobody: "$@"
+}
+
+# Create $sandbox, and forget whatever could lead a client to another server.
+create_sandbox() {
+	local name
+
+	for name in $(compgen -e -X '!PG[A-Z]*'); do unset "$name"; done
+	unset MAKEFLAGS MAKELEVEL MFLAGS
+	umask 022
+	sandbox=$(mktemp -d -t query_booster.XXXXXX)
+	give_to_server_user "$sandbox"
+	trap remove_sandbox EXIT
+	trap 'exit 130' INT TERM HUP
+}
+
+# End a process that we started, and its descendants.
+end_process_tree() {
+	local child children
+
+	children=$(cat /proc/"$1"/task/*/children 2>/dev/null) || true
+	kill "$1" 2>/dev/null || true
+	for child in $children; do end_process_tree "$child"; done
+}
+
+remove_sandbox() {
+	local job pid_file
+
+	trap '' INT TERM HUP
+	for job in $(jobs -p); do end_process_tree "$job"; done
+	wait
+	cd /
+	while read -r pid_file; do
+		"${unprivileged[@]}" pg_ctl -s -D "${pid_file%/*}" -m immediate stop 2>/dev/null || true
+	done < <(find "$sandbox" -name postmaster.pid)
+	rm -rf "$sandbox"
+}
+
+# Copy the installation, which is relocatable, and put the copy first in PATH.
+stage_postgres() {
+	local option directory
+
+	for option in --bindir --pkglibdir --sharedir; do
+		directory=$("$PG_CONFIG" $option)
+		mkdir -p "$sandbox/install$directory"
+		cp -R "$directory/." "$sandbox/install$directory"
+	done
+	PATH=$sandbox/install$("$PG_CONFIG" --bindir):$PATH
+}
+
+# Run make in a build directory of its own, with this machine's compiler: an
+# installation that was built elsewhere may name a compiler, a warning option
+# and a header (xlocale.h) that are not here.
+make_extension() {
+	local build=$sandbox/build compiler=${CC:-gcc} flags
+
+	mkdir -p "$build"
+	echo '#include <locale.h>' >"$build/xlocale.h"
+	flags=$("$PG_CONFIG" --cflags)
+	if command -v ccache >/dev/null; then compiler="ccache $compiler"; fi
+	CCACHE_NOHASHDIR=1 make -s -j "$(nproc)" -C "$build" -f "$top/Makefile" \
+		CC="$compiler" with_llvm=no \
+		CFLAGS="${flags/-Wmissing-variable-declarations/} ${COPT:-}" "$@"
+}
+
+stage_extension() {
+	echo "Building for $("$PG_CONFIG" --version)"
+	find "$sandbox/install" -name 'query_booster*' -prune -exec rm -r {} +
+	make_extension install DESTDIR="$sandbox/install"
+}
+
+# All of the above.  The arguments are further packages that are needed.
+prepare_sandbox() {
+	need_postgres "$@"
+	create_sandbox
+	stage_postgres
+	stage_extension
+}
+
+# server_ctl ARGUMENT...: pg_ctl for the current server.
+server_ctl() {
+	(cd "$sandbox" && "${unprivileged[@]}" pg_ctl -s -t 600 -D "$PGHOST/data" -l "$PGHOST/log" "$@") ||
+		{
+			tail "$PGHOST/log" >&2
+			return 1
+		}
+}
+
+# create_server NAME [SETTING...]: make a cluster and point clients at it.  It
+# preloads the extension unless a setting says otherwise.  Its directory,
+# $PGHOST, holds its socket, "data" and "log".
+create_server() {
+	export PGHOST=$sandbox/$1 PGPORT=5432 PGUSER=postgres PGDATABASE=postgres
+	shift
+	mkdir "$PGHOST"
+	give_to_server_user "$PGHOST"
+	(cd "$sandbox" && "${unprivileged[@]}" initdb --no-sync --auth=trust --username=postgres \
+		--encoding=UTF8 --locale=C.UTF-8 "$PGHOST/data" >/dev/null)
+	printf '%s\n' "listen_addresses = ''" "unix_socket_directories = '$PGHOST'" \
+		"shared_preload_libraries = query_booster" "$@" >>"$PGHOST/data/postgresql.conf"
+}
+
+start_server() {
+	create_server "$@"
+	server_ctl start
+}
+
+# psql for scripts: bare values, and the first error is fatal.
+sql() {
+	psql -X -q -A -t -v ON_ERROR_STOP=1 "$@"
+}
