@@ -5,6 +5,12 @@
 #ifndef QB_BASE_INSTALL_H
 #define QB_BASE_INSTALL_H
 
+/* Also the name of our schema and of our folder in the data directory. */
+#define QB_EXTENSION_NAME "query_booster"
+
+/* The default_version in query_booster.control. */
+#define QB_VERSION "0.1"
+
 extern void qb_install_init(void);
 extern bool qb_install_preloaded(void);
 

@@ -7,6 +7,9 @@
 
 #include "datatype/timestamp.h"
 
+/* The highest value of max_key_columns. */
+#define QB_KEY_COLUMNS_LIMIT 8
+
 typedef enum QbMode
 {
 	QB_MODE_OFF,
@@ -29,6 +32,7 @@ extern int qb_max_table_size_mb;
 extern int qb_max_build_time_ms;
 extern int qb_max_replication_lag_kb;
 extern bool qb_save_constants;
+extern char *qb_stop_at;
 
 extern void qb_settings_init(void);
 

@@ -10,6 +10,7 @@
 #define QB_BASE_STATEFILE_H
 
 #include "lib/stringinfo.h"
+#include "nodes/pg_list.h"
 
 /* Replace the file durably.  On failure, report at elevel and return false. */
 extern bool qb_statefile_write(const char *name, uint32 version,
@@ -23,6 +24,9 @@ extern StringInfo qb_statefile_read(const char *name, uint32 version);
 
 extern void qb_statefile_remove(const char *name);
 extern void qb_statefile_remove_database(Oid database);
+
+/* The OIDs of the databases that have files. */
+extern List *qb_statefile_list_databases(void);
 
 /* Strings, which may be NULL, without any encoding conversion. */
 extern void qb_statefile_put_string(StringInfo buffer, const char *string);

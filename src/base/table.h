@@ -20,6 +20,9 @@ extern List *qb_table_leaves(Oid relid);
 extern char *qb_table_name(Oid relid);
 extern Oid qb_table_owner(Oid relid);
 
+/* Size on disk of one heap or index.  Takes no lock. */
+extern int64 qb_table_file_bytes(Oid relid);
+
 /* Size on disk of the leaves' heaps. */
 extern int64 qb_table_bytes(Oid relid);
 
