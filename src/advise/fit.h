@@ -1,6 +1,8 @@
 /*
  * fit.h
  *	  Proof, from types alone, that an index accepts every possible row.
+ *
+ * Expressions are planner trees, with constants folded, of any varno.
  */
 #ifndef QB_ADVISE_FIT_H
 #define QB_ADVISE_FIT_H
@@ -34,5 +36,11 @@ extern bool qb_fit_opclass(Oid opclass, Node *expression);
  * has been through transformIndexStmt().  Returns why it is unsafe, or NULL.
  */
 extern const char *qb_fit_check_index(Oid relid, const IndexStmt *statement);
+
+/* The same for an expression fresh from the parser: folded, or NULL. */
+extern Node *qb_fit_fold_if_safe(Node *expression);
+
+/* Does the predicate hold any constant, other than in its length guards? */
+extern bool qb_fit_holds_constants(Node *predicate);
 
 #endif /* QB_ADVISE_FIT_H */
