@@ -54,7 +54,22 @@ remove_sandbox() {
 	rm -rf "$sandbox"
 }
 
-# Copy the installation, which is relocatable, and put the copy first in PATH.
+# PostgreSQL finds its files relative to its programs, except in builds for
+# conda.  Those hold absolute paths, padded with zero bytes to leave room for
+# rewriting them, as conda did when it installed them.
+rewrite_conda_paths() {
+	local bindir
+
+	bindir=$("$PG_CONFIG" --bindir)
+	OLD=${bindir%/bin} ROOT=$sandbox/install perl -0777 -pi -e '
+		my $room = length $ENV{ROOT};
+		s{(\Q$ENV{OLD}\E/(?:bin|lib|share))\0{$room}(?=\0)}{$ENV{ROOT}$1}g' \
+		"$sandbox/install$bindir"/{postgres,initdb,pg_config}
+	[[ $(pg_config --sharedir) == "$sandbox"/* ]] ||
+		die "the installation in $bindir cannot run from a copy"
+}
+
+# Copy the installation, and put the copy first in PATH.
 stage_postgres() {
 	local option directory
 
@@ -64,6 +79,7 @@ stage_postgres() {
 		cp -R "$directory/." "$sandbox/install$directory"
 	done
 	PATH=$sandbox/install$("$PG_CONFIG" --bindir):$PATH
+	[[ $(pg_config --sharedir) == "$sandbox"/* ]] || rewrite_conda_paths
 }
 
 # Run make in a build directory of its own, with this machine's compiler: an
