@@ -143,3 +143,16 @@ start_server() {
 sql() {
 	psql -X -q -A -t -v ON_ERROR_STOP=1 "$@"
 }
+
+# pgbench_tps ARGUMENT...: run pgbench, and print its transactions a second.
+pgbench_tps() {
+	local output
+
+	output=$(pgbench --no-vacuum "$@" 2>&1) || die "pgbench failed: $output"
+	sed -n 's/^tps = \([0-9.]*\).*/\1/p' <<<"$output"
+}
+
+print_active_optimizations() {
+	sql -c "SELECT format('  %s (%s): %s', kind, pg_size_pretty(bytes), ddl)
+			FROM query_booster.optimizations() WHERE state = 'active' ORDER BY id"
+}
