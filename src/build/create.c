@@ -1,0 +1,366 @@
+/*
+ * create.c
+ *	  Creating our indexes and statistics objects.
+ *
+ * The server's commands are called below the level at which event triggers
+ * fire, since those would run with the worker's rights.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/relation.h"
+#include "access/table.h"
+#include "access/visibilitymap.h"
+#include "access/xact.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_statistic_ext.h"
+#include "commands/tablespace.h"
+#include "commands/vacuum.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parse_utilcmd.h"
+#include "storage/bufmgr.h"
+#include "tcop/utility.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
+#include "advise/fit.h"
+#include "base/attempt.h"
+#include "base/compat.h"
+#include "base/compat_build.h"
+#include "base/progress.h"
+#include "base/table.h"
+#include "build/build.h"
+#include "build/object.h"
+#include "build/step.h"
+
+/* One object to be created on one leaf. */
+typedef struct QbPiece
+{
+	const QbOptimization *optimization;
+	Oid leaf;
+	bool is_overflow;
+	const char *definition;
+
+	/* Filled in with the leaf locked. */
+	char *sql;
+	Node *statement;
+	const char *objection; /* why it would be unsafe */
+} QbPiece;
+
+static char *
+trial_mark(const QbPiece *piece)
+{
+	QbOptimization trial = *piece->optimization;
+
+	trial.state = QB_STATE_TRIAL;
+	return qb_mark_format(&trial, piece->is_overflow);
+}
+
+static bool
+name_is_taken(Oid catalog_id, Oid name_index, AttrNumber name_column,
+			  const char *name)
+{
+	Relation catalog = table_open(catalog_id, AccessShareLock);
+	ScanKeyData key;
+	SysScanDesc scan;
+	bool taken;
+
+	ScanKeyInit(&key, name_column, BTEqualStrategyNumber, F_NAMEEQ,
+				CStringGetDatum(name));
+	scan = systable_beginscan(catalog, name_index, true, NULL, 1, &key);
+	taken = HeapTupleIsValid(systable_getnext(scan));
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return taken;
+}
+
+/* Unique in the database, so that moving a table to any schema cannot fail. */
+static char *
+choose_name(const QbPiece *piece, const char *columns, const char *label)
+{
+	char *table = psprintf(QB_NAME_PREFIX "%s", get_rel_name(piece->leaf));
+	char *name = makeObjectName(table, columns, label);
+
+	for (int pass = 1;
+		 name_is_taken(RelationRelationId, ClassNameNspIndexId,
+					   Anum_pg_class_relname, name) ||
+		 name_is_taken(StatisticExtRelationId, StatisticExtNameIndexId,
+					   Anum_pg_statistic_ext_stxname, name);
+		 pass++)
+		name = makeObjectName(table, columns, psprintf("%s%d", label, pass));
+	return name;
+}
+
+/* Add the name of a column, or of the first one in an expression. */
+static void
+append_column_name(StringInfo names, Oid leaf, const char *column,
+				   Node *expression)
+{
+	List *columns = pull_var_clause(expression, 0);
+
+	if (columns != NIL)
+		column =
+			get_attname(leaf, linitial_node(Var, columns)->varattno, true);
+	appendStringInfo(names, "%s%s", names->len > 0 ? "_" : "",
+					 column != NULL ? column : "expr");
+}
+
+/* Run the step, which analyzes piece->sql, as the table's owner. */
+static void
+analyze_as_owner(QbPiece *piece, void (*step)(void *piece))
+{
+	QbAttempt attempt = {.role = qb_table_owner(piece->leaf)};
+
+	(void) set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET,
+							 PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0, false);
+	if (!qb_attempt_run(&attempt, step, piece))
+		ereport(ERROR, errcode(attempt.sqlstate),
+				errmsg("the definition does not suit table %s",
+					   qb_table_name(piece->leaf)),
+				errdetail_log("%s", attempt.message));
+	if (piece->objection != NULL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+				errmsg("cannot build this safely on table %s: %s",
+					   qb_table_name(piece->leaf), piece->objection));
+}
+
+static void
+analyze_index(void *arg)
+{
+	QbPiece *piece = arg;
+	IndexStmt *statement = transformIndexStmt(
+		piece->leaf, (IndexStmt *) qb_step_parse(piece->sql, T_IndexStmt),
+		piece->sql);
+
+	piece->statement = (Node *) statement;
+	piece->objection = qb_fit_check_index(piece->leaf, statement);
+}
+
+static void
+analyze_statistics(void *arg)
+{
+	QbPiece *piece = arg;
+	CreateStatsStmt *statement = transformStatsStmt(
+		piece->leaf,
+		(CreateStatsStmt *) qb_step_parse(piece->sql, T_CreateStatsStmt),
+		piece->sql);
+
+	piece->statement = (Node *) statement;
+	foreach_node(StatsElem, element, statement->exprs)
+	{
+		/* It would make every ANALYZE of the table fail. */
+		if (element->expr != NULL &&
+			qb_fit_fold_if_safe(element->expr) == NULL)
+			piece->objection = "an expression could raise an error";
+	}
+}
+
+/* Returns whether the index has expressions, which need statistics. */
+static bool
+create_index(QbPiece *piece)
+{
+	MemoryContext context = CurrentMemoryContext;
+	char *table = qb_table_name(piece->leaf);
+	Oid tablespace = get_rel_tablespace(piece->leaf);
+	StringInfo columns = makeStringInfo();
+	IndexStmt *statement;
+	bool has_expressions = false;
+
+	piece->sql = psprintf("CREATE INDEX ON %s %s", table, piece->definition);
+	analyze_as_owner(piece, analyze_index);
+
+	statement = (IndexStmt *) piece->statement;
+	foreach_node(IndexElem, key, statement->indexParams)
+	{
+		append_column_name(columns, piece->leaf, key->name, key->expr);
+		has_expressions |= key->expr != NULL;
+	}
+	statement->idxname =
+		choose_name(piece, columns->data, piece->is_overflow ? "long" : "idx");
+	statement->idxcomment = trial_mark(piece);
+	statement->tableSpace = get_tablespace_name(
+		OidIsValid(tablespace) ? tablespace : MyDatabaseTableSpace);
+	statement->concurrent = true;
+
+	qb_step_log(psprintf("CREATE INDEX CONCURRENTLY %s ON %s %s",
+						 quote_identifier(statement->idxname), table,
+						 piece->definition));
+	qb_progress_stop_point("build_locked");
+
+	/* It turns into the table's owner itself, in each of its transactions. */
+	DefineIndex(piece->leaf, statement, InvalidOid, InvalidOid, InvalidOid, -1,
+				false, false, true, false, true);
+	MemoryContextSwitchTo(context);
+	qb_progress_stop_point("build_uncommitted");
+	return has_expressions && !piece->is_overflow;
+}
+
+static void
+create_statistics(QbPiece *piece)
+{
+	char *table = qb_table_name(piece->leaf);
+	char *schema = get_namespace_name(get_rel_namespace(piece->leaf));
+	StringInfo columns = makeStringInfo();
+	PlannedStmt *utility = makeNode(PlannedStmt);
+	CreateStatsStmt *statement;
+	char *name;
+
+	piece->sql =
+		psprintf("CREATE STATISTICS s %s FROM %s", piece->definition, table);
+	analyze_as_owner(piece, analyze_statistics);
+
+	statement = (CreateStatsStmt *) piece->statement;
+	foreach_node(StatsElem, element, statement->exprs)
+	{
+		append_column_name(columns, piece->leaf, element->name, element->expr);
+	}
+	name = choose_name(piece, columns->data, "stat");
+	statement->defnames = list_make2(makeString(schema), makeString(name));
+	statement->stxcomment = trial_mark(piece);
+
+	qb_step_log(psprintf("CREATE STATISTICS %s %s FROM %s",
+						 quote_qualified_identifier(schema, name),
+						 piece->definition, table));
+	qb_progress_stop_point("build_locked");
+
+	/*
+	 * CreateStatistics() has different arguments in different minor releases.
+	 * The owner may lack the right to create in the schema, so we create the
+	 * object, which evaluates nothing, and then give it away.
+	 */
+	utility->commandType = CMD_UTILITY;
+	utility->utilityStmt = (Node *) statement;
+	standard_ProcessUtility(utility, piece->sql, false,
+							PROCESS_UTILITY_SUBCOMMAND, NULL, NULL,
+							None_Receiver, NULL);
+	CommandCounterIncrement();
+	qb_object_follow_owner(piece->leaf);
+	qb_progress_stop_point("build_uncommitted");
+}
+
+/* In a step on the leaf, which this commits. */
+static void
+run_maintenance(Oid leaf, const char *command)
+{
+	MemoryContext context = CurrentMemoryContext;
+	VacuumStmt *statement =
+		(VacuumStmt *) qb_step_parse(command, T_VacuumStmt);
+
+	statement->rels = list_make1(makeVacuumRelation(NULL, leaf, NIL));
+	qb_step_log(psprintf("%s %s", command, qb_table_name(leaf)));
+	ExecVacuum(make_parsestate(NULL), statement, true);
+	MemoryContextSwitchTo(context);
+	qb_step_commit();
+}
+
+/* An index-only scan visits the table for each page not known all-visible. */
+static void
+fill_visibility_map(Oid leaf)
+{
+	Relation table;
+	BlockNumber visible;
+	bool mostly_unset;
+
+	if (!qb_step_begin_on(leaf))
+		return;
+	table = relation_open(leaf, NoLock);
+	visibilitymap_count(table, &visible, NULL);
+	mostly_unset = visible < RelationGetNumberOfBlocks(table) / 2;
+	relation_close(table, NoLock);
+
+	if (mostly_unset)
+		run_maintenance(
+			leaf, "VACUUM (SKIP_LOCKED, TRUNCATE false, PROCESS_TOAST false)");
+	else
+		qb_step_commit();
+}
+
+/* Does the leaf lack the piece?  Drops what a failed build of it has left. */
+static bool
+is_missing(const QbPiece *piece)
+{
+	List *remains = NIL;
+	bool missing;
+
+	qb_step_begin();
+	missing = qb_table_refusal(piece->leaf) == NULL;
+	foreach_ptr(QbMark, mark, qb_mark_list(piece->leaf))
+	{
+		if (mark->id != piece->optimization->id ||
+			mark->is_overflow != piece->is_overflow)
+			continue;
+		if (qb_object_is_valid(mark))
+			missing = false;
+		else
+			remains = lappend(remains, mark);
+	}
+	qb_step_commit();
+
+	qb_build_drop_marked(remains, false);
+	return missing;
+}
+
+static bool
+create_if_missing(QbPiece *piece)
+{
+	QbKind kind = piece->optimization->kind;
+	bool needs_analyze = true;
+
+	if (piece->definition == NULL || !is_missing(piece))
+		return false;
+
+	/* First, so that the vacuum has one index less to clean. */
+	if (!piece->is_overflow &&
+		(kind == QB_KIND_BTREE || kind == QB_KIND_COVERING ||
+		 kind == QB_KIND_PARTIAL))
+		fill_visibility_map(piece->leaf);
+
+	qb_progress_stop_point("build_start");
+	if (!qb_step_begin_on(piece->leaf))
+		return false;
+	if (kind == QB_KIND_STATISTICS)
+		create_statistics(piece);
+	else
+		needs_analyze = create_index(piece);
+	qb_step_commit();
+	qb_progress_stop_point("build_committed");
+
+	if (needs_analyze && qb_step_begin_on(piece->leaf))
+		run_maintenance(piece->leaf, "ANALYZE (SKIP_LOCKED)");
+	return true;
+}
+
+int
+qb_build_create(const QbOptimization *optimization)
+{
+	List *leaves;
+	int done = 0;
+	int created = 0;
+
+	Assert(QB_KIND_IS_INDEX(optimization->kind) ||
+		   optimization->kind == QB_KIND_STATISTICS);
+
+	qb_step_begin();
+	leaves = qb_table_leaves(optimization->relid);
+	qb_step_commit();
+
+	foreach_oid(leaf, leaves)
+	{
+		QbPiece first = {optimization, leaf, false, optimization->definition};
+		QbPiece overflow = {optimization, leaf, true,
+							optimization->overflow_definition};
+
+		qb_progress_report("building", leaf,
+						   100.0 * done++ / list_length(leaves));
+		created += create_if_missing(&first);
+		created += create_if_missing(&overflow);
+	}
+	return created;
+}
