@@ -63,14 +63,20 @@ qb_listing_end_row(QbListing *listing)
 }
 
 bool
+qb_listing_may_see_all(void)
+{
+	return has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS);
+}
+
+bool
 qb_listing_may_see_role(Oid role)
 {
-	return has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS) ||
-		   has_privs_of_role(GetUserId(), role);
+	return qb_listing_may_see_all() || has_privs_of_role(GetUserId(), role);
 }
 
 bool
 qb_listing_may_see_table(Oid relid)
 {
-	return qb_listing_may_see_role(qb_table_owner(relid));
+	return qb_listing_may_see_all() ||
+		   has_privs_of_role(GetUserId(), qb_table_owner(relid));
 }

@@ -27,6 +27,7 @@ extern void qb_listing_add_text(QbListing *listing, const char *text_or_null);
 extern void qb_listing_end_row(QbListing *listing);
 
 /* With pg_read_all_stats, everything; else the caller's own. */
+extern bool qb_listing_may_see_all(void);
 extern bool qb_listing_may_see_role(Oid role);
 extern bool qb_listing_may_see_table(Oid relid);
 

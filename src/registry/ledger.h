@@ -8,7 +8,7 @@
 #ifndef QB_REGISTRY_LEDGER_H
 #define QB_REGISTRY_LEDGER_H
 
-#include "registry/optimization.h"
+#include "registry/mark.h"
 
 typedef struct QbPlanRule
 {
@@ -22,5 +22,27 @@ typedef struct QbPlanRule
  * invalidates the table's relcache entry.
  */
 extern List *qb_ledger_plan_rules(Oid relid);
+
+typedef struct QbLedgerEntry
+{
+	QbMark verdict;
+	Oid relid; /* InvalidOid while no table has the name */
+	uint64 name_hash;
+	TimestampTz since;
+	char *definition; /* empty if it could hold constants */
+} QbLedgerEntry;
+
+/* Does an optimization in this state belong in the ledger? */
+extern bool qb_ledger_holds(QbKind kind, QbState state);
+
+/* The entries (QbLedgerEntry), less those of dropped tables. */
+extern List *qb_ledger_read(void);
+
+/*
+ * In the current transaction, add, change or remove the optimization's entry,
+ * and bring the tables' names up to date; with NULL, only the latter.  Raises
+ * if a newer library wrote the ledger.
+ */
+extern void qb_ledger_update(const QbOptimization *optimization);
 
 #endif /* QB_REGISTRY_LEDGER_H */

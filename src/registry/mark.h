@@ -26,10 +26,17 @@ typedef struct QbMark
 	double after_ms;
 	QbShapes serves;
 	QbShapes shields;
+	uint64 signature;
+	int keep_for_s;
+	bool by_person;
+	bool is_valid; /* false for an index whose build has not finished */
 } QbMark;
 
 extern char *qb_mark_format(const QbOptimization *optimization,
 							bool is_overflow);
+
+/* Does the text have the form of a mark? */
+extern bool qb_mark_is_mark(const char *comment);
 
 /* The object's mark, or NULL if it is not ours.  Locks no user object. */
 extern QbMark *qb_mark_read(Oid classid, Oid objectid);
@@ -43,5 +50,15 @@ extern List *qb_mark_list_for(const QbOptimization *optimization);
 
 /* Their size on disk. */
 extern int64 qb_mark_bytes(const QbOptimization *optimization);
+
+/*
+ * In the current transaction, make the marks say what the optimization does,
+ * or take them off if it is kept, and invalidate the tables' plans.  Blocks no
+ * reads or writes.  Returns the marks as they were.
+ */
+extern List *qb_mark_rewrite(const QbOptimization *optimization);
+
+/* Take the marks off indexes that a user's partitioned index has adopted. */
+extern void qb_mark_release_adopted(void);
 
 #endif /* QB_REGISTRY_MARK_H */

@@ -37,6 +37,15 @@ typedef enum QbState
 	QB_STATE_KEPT /* handed over to the user */
 } QbState;
 
+#define QB_KIND_COUNT (QB_KIND_PLAN + 1)
+#define QB_STATE_COUNT (QB_STATE_KEPT + 1)
+
+/* Is it carried out by indexes or statistics objects, which bear marks? */
+#define QB_KIND_HAS_OBJECTS(kind)                                             \
+	(QB_KIND_IS_INDEX(kind) || (kind) == QB_KIND_STATISTICS)
+
+#define QB_MAX_ID 999999999
+
 /* A set of statement shapes. */
 typedef struct QbShapes
 {
@@ -57,6 +66,7 @@ typedef struct QbOptimization
 	 *	ordering	(a, b)
 	 *	statistics	ON a, b
 	 *	plan		enable_nestloop=off,jit=off for the one shape it serves
+	 * Empty if it was lost with the journal, which a ban's can be.
 	 */
 	char *definition;
 
@@ -91,6 +101,13 @@ typedef struct QbOptimization
 	int failed_attempts;
 	TimestampTz retry_at;
 	bool by_person; /* a person applied, reverted or banned it */
+
+	/* Kept by the registry. */
+	uint64 signature;  /* says which change it is without giving constants */
+	int marked_id;	   /* a clashing id that its marks still carry, or 0 */
+	uint64 table_hash; /* of the table when the definition last held */
+	Oid first_object;  /* tells a takeover from a drop */
+	List *marks;	   /* QbMark, as of loading */
 } QbOptimization;
 
 /* A recommendation, with its id filled in.  Needs a transaction. */
@@ -98,7 +115,20 @@ extern QbOptimization *qb_optimization_create(Oid relid, QbKind kind,
 											  const char *definition,
 											  uint64 plan_shape);
 
-/* What a person would run to get the same by hand. */
+/* A hash of the kind, the definition and a plan's shape. */
+extern uint64 qb_optimization_signature(const QbOptimization *optimization);
+
+/* The id for a signature on this table.  If it is taken, try the next. */
+extern int qb_optimization_id(Oid relid, uint64 signature);
+extern int qb_optimization_next_id(int id);
+
+/* A hash that is the same on every server.  Chain calls through seed. */
+extern uint64 qb_optimization_hash(uint64 seed, const char *string);
+
+/*
+ * What a person would run to get the same by hand, or NULL if the table or the
+ * definition is gone.
+ */
 extern char *qb_optimization_ddl(const QbOptimization *optimization);
 
 extern const char *qb_optimization_kind_name(QbKind kind);
@@ -106,5 +136,6 @@ extern const char *qb_optimization_state_name(QbState state);
 
 extern bool qb_shapes_contain(const QbShapes *shapes, uint64 shape);
 extern void qb_shapes_add(QbShapes *shapes, uint64 shape);
+extern QbShapes qb_shapes_copy(const QbShapes *shapes);
 
 #endif /* QB_REGISTRY_OPTIMIZATION_H */

@@ -58,6 +58,10 @@ typedef struct QbRegistry
 	List *tracks;		   /* QbTrack */
 	TimestampTz last_cycle;
 	TimestampTz last_advice;
+
+	/* Private. */
+	struct HTAB *track_index;
+	uint32 saved_tracks_hash;
 } QbRegistry;
 
 /*
@@ -66,6 +70,16 @@ typedef struct QbRegistry
  * are closed.  Needs a transaction; allocates in a child of parent.
  */
 extern QbRegistry *qb_registry_load(MemoryContext parent);
+
+/* The same without the tracks, for a listing.  It must not be saved. */
+extern QbRegistry *qb_registry_load_brief(MemoryContext parent);
+
+/*
+ * For the worker, after loading: in the current transaction, catch up with
+ * what users have renamed, detached and adopted.  The caller commits and
+ * saves.
+ */
+extern void qb_registry_repair(QbRegistry *registry);
 
 /* Write the journal durably, trimmed to its bounds.  Needs no transaction. */
 extern void qb_registry_save(QbRegistry *registry);
@@ -79,7 +93,8 @@ extern QbOptimization *qb_registry_match(const QbRegistry *registry,
 /*
  * Copy a proposal in as a recommendation, or refresh the advisor's figures in
  * its earlier record, which keeps its id and, if it is banned or exists, its
- * state.  Returns the registry's record.
+ * state.  So does one that was reverted, until its retry_at.  Returns the
+ * registry's record.
  */
 extern QbOptimization *qb_registry_recommend(QbRegistry *registry,
 											 const QbOptimization *proposal);
@@ -100,5 +115,8 @@ extern void qb_registry_set_state(QbRegistry *registry,
 /* The statement's track, added if it has none. */
 extern QbTrack *qb_registry_track(QbRegistry *registry,
 								  const QbStatementKey *key);
+
+/* Drop the tracks of all but these statements (QbStatement). */
+extern void qb_registry_keep_tracks(QbRegistry *registry, List *statements);
 
 #endif /* QB_REGISTRY_REGISTRY_H */
