@@ -6,6 +6,7 @@
 #define QB_STEER_STEER_H
 
 #include "nodes/pathnodes.h"
+#include "nodes/plannodes.h"
 
 /*
  * A departure, for this process alone, from what everyone else sees.  All
@@ -15,8 +16,9 @@ typedef struct QbLayout
 {
 	List *shown;  /* ids of optimizations to use despite state or shield */
 	List *hidden; /* ids of optimizations to leave out; beats shown */
-	const char
-		*plan_settings; /* as in a plan rule, in place of any; or NULL */
+
+	/* As in a plan rule, and in place of any ("" for none); or NULL. */
+	const char *plan_settings;
 
 	/* Called for each table after hiding; may add hypothetical indexes. */
 	void (*on_relation)(PlannerInfo *root, Oid relid, RelOptInfo *rel,
@@ -35,5 +37,13 @@ extern void qb_steer_init(void);
  * previous layout, which the caller restores in PG_FINALLY.
  */
 extern const QbLayout *qb_steer_use(const QbLayout *layout);
+
+/*
+ * Plan query, which is scribbled on, under layout.  Its shields and plan rules
+ * are those of shape, or if that is 0, of the source text.
+ */
+extern PlannedStmt *qb_steer_plan(const QbLayout *layout, uint64 shape,
+								  Query *query, const char *source,
+								  int cursor_options, ParamListInfo params);
 
 #endif /* QB_STEER_STEER_H */
