@@ -48,7 +48,10 @@ extern QbReplay *qb_replay_prepare(const QbStatement *statement,
 extern PlannedStmt *qb_replay_plan(const QbReplay *replay,
 								   const QbLayout *layout);
 
-/* Run once.  Returns false if it failed.  inspect may be NULL. */
+/*
+ * Run once.  Returns false if it failed; one that timed out is cut_off, and
+ * has not failed.  inspect may be NULL.
+ */
 extern bool qb_replay_run(const QbReplay *replay, const QbLayout *layout,
 						  double timeout_ms, QbRunInspector inspect, void *arg,
 						  QbMeasurement *result);
