@@ -28,7 +28,7 @@ include $(PGXS)
 # Take only sources from the source tree: objects there may have been built
 # for another server version.
 srcdir := $(top)
-VPATH =
+override VPATH =
 vpath %.c $(top)
 vpath %.control $(top)
 

@@ -156,3 +156,13 @@ print_active_optimizations() {
 	sql -c "SELECT format('  %s (%s): %s', kind, pg_size_pretty(bytes), ddl)
 			FROM query_booster.optimizations() WHERE state = 'active' ORDER BY id"
 }
+
+# keep_evidence NAME FILE...: save files from the sandbox in tmp_check/NAME.
+keep_evidence() {
+	local kept=$top/tmp_check/$1
+
+	rm -rf "$kept"
+	mkdir -p "$kept"
+	cp -R "${@:2}" "$kept"
+	echo "--- logs and results are in $kept"
+}

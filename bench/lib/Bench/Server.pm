@@ -112,6 +112,7 @@ sub pgbench_ms
 	  open3(my $input, my $pipe, undef, 'pgbench', '-n', @arguments, $database);
 	my $output = do { local $/ = undef; <$pipe> };
 
+	close $input;
 	waitpid $pid, 0;
 	die "pgbench failed in $database:\n$output\n" if $?;
 	my ($tps) = $output =~ /^tps = ([\d.]+)/m;
