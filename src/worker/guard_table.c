@@ -1,0 +1,278 @@
+/*
+ * guard_table.c
+ *	  The guard's rules for statements that change a table.
+ *
+ * A rule runs after the statement if it can, since the user's right is then
+ * proven and the locks are held.  One that must run before it finds the table
+ * with the statement's own check and lock.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/index.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_index.h"
+#include "catalog/pg_inherits.h"
+#include "commands/tablecmds.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "advise/fit.h"
+#include "base/compat.h"
+#include "base/table.h"
+#include "build/object.h"
+#include "worker/guard_internal.h"
+
+/* The marks of our objects on the table's leaves. */
+static List *
+marks_under(Oid relid)
+{
+	List *marks = NIL;
+
+	foreach_oid(leaf, qb_table_leaves(relid))
+	{
+		marks = list_concat(marks, qb_mark_list(leaf));
+	}
+	return marks;
+}
+
+static void
+drop_all_under(Oid relid)
+{
+	foreach_ptr(QbMark, mark, marks_under(relid))
+	{
+		qb_object_drop(mark, 0);
+	}
+}
+
+/* The tables with objects of ours that are, or inherit from, "OF type". */
+static List *
+lock_tables_of_type(Oid composite, LOCKMODE lockmode)
+{
+	Oid type = get_rel_type_id(composite);
+	List *tables = NIL;
+
+	foreach_ptr(QbMark, mark, qb_mark_list_all())
+	{
+		Oid root = qb_table_root(mark->leaf);
+
+		if (GetSysCacheOid1(RELOID, Anum_pg_class_reloftype,
+							ObjectIdGetDatum(root)) == type)
+			tables = list_concat_unique_oid(
+				tables, find_all_inheritors(root, lockmode, NULL));
+	}
+	return tables;
+}
+
+/* Lock the tables that the command will reach. */
+static List *
+lock_altered_tables(AlterTableStmt *statement, const AlterTableCmd *command)
+{
+	LOCKMODE lockmode = AlterTableGetLockLevel(statement->cmds);
+	Oid relid = AlterTableLookupRelation(statement, lockmode);
+
+	if (!OidIsValid(relid))
+		return NIL;
+	if (get_rel_relkind(relid) == RELKIND_COMPOSITE_TYPE)
+		return command->behavior == DROP_CASCADE
+				   ? lock_tables_of_type(relid, lockmode)
+				   : NIL;
+	if (!statement->relation->inh || command->subtype == AT_SetAccessMethod)
+		return list_make1_oid(relid);
+	return find_all_inheritors(relid, lockmode, NULL);
+}
+
+static List *
+marks_of_attached(const PartitionCmd *command)
+{
+	Oid partition = RangeVarGetRelid(command->name, NoLock, true);
+
+	if (get_rel_relkind(partition) == RELKIND_INDEX)
+		partition = IndexGetRelation(partition, true);
+	return marks_under(partition);
+}
+
+static Oid
+altered_table(const AlterTableStmt *statement)
+{
+	return RangeVarGetRelid(statement->relation, NoLock, true);
+}
+
+List *
+qb_guard_before_alter_table(AlterTableStmt *statement)
+{
+	List *adoptable = NIL;
+
+	foreach_node(AlterTableCmd, command, statement->cmds)
+	{
+		switch (command->subtype)
+		{
+			/*
+			 * Even a change that needs no rewrite, such as a longer varchar,
+			 * voids the proof that every value fits.  A dropped column would
+			 * take just one index of a pair with it.
+			 */
+			case AT_AlterColumnType:
+			case AT_DropColumn:
+				foreach_oid(table, lock_altered_tables(statement, command))
+				{
+					AttrNumber column = get_attnum(table, command->name);
+
+					if (column > 0)
+						qb_guard_clear_column(table, column);
+				}
+				break;
+
+			/* Another access method may not support our kinds of index. */
+			case AT_SetAccessMethod:
+				if (command->name == NULL ||
+					strcmp(command->name, "heap") == 0)
+					break;
+				foreach_oid(table, lock_altered_tables(statement, command))
+				{
+					if (get_rel_relkind(table) != RELKIND_PARTITIONED_TABLE)
+						drop_all_under(table);
+				}
+				break;
+
+			case AT_AttachPartition:
+				adoptable =
+					marks_of_attached(castNode(PartitionCmd, command->def));
+				break;
+			case AT_ClusterOn:
+				adoptable = qb_mark_list(altered_table(statement));
+				break;
+			default:
+				break;
+		}
+	}
+	return adoptable;
+}
+
+/*
+ * A partitioned index adopts any live index that matches, and an invalid one
+ * makes it invalid too.  To drop ours would lock readers out until the user's
+ * build ends, so make them dead; the statement's lock keeps writers away.
+ */
+List *
+qb_guard_before_partitioned_index(const IndexStmt *statement)
+{
+	Oid relid = RangeVarGetRelidExtended(statement->relation, ShareLock, 0,
+										 RangeVarCallbackOwnsRelation, NULL);
+	List *marks;
+
+	(void) find_all_inheritors(relid, ShareLock, NULL);
+	marks = marks_under(relid);
+	foreach_ptr(QbMark, mark, marks)
+	{
+		if (!qb_object_is_valid(mark))
+			qb_object_kill(mark);
+	}
+	return marks;
+}
+
+/* The user relies on an index that is part of theirs, or orders their table.
+ */
+void
+qb_guard_give_up_adopted(List *marks)
+{
+	foreach_ptr(QbMark, mark, marks)
+	{
+		Oid index = mark->object.objectId;
+
+		if (qb_object_is_index(mark) && qb_object_is_valid(mark) &&
+			(get_rel_relispartition(index) || get_index_isclustered(index)))
+			qb_object_hand_over(mark);
+	}
+}
+
+static bool
+shows_constants(const QbMark *mark)
+{
+	HeapTuple tuple;
+	Datum predicate;
+	bool is_null;
+	bool shows;
+
+	if (!qb_object_is_index(mark))
+		return false;
+	tuple =
+		SearchSysCache1(INDEXRELID, ObjectIdGetDatum(mark->object.objectId));
+	if (!HeapTupleIsValid(tuple))
+		return false;
+	predicate =
+		SysCacheGetAttr(INDEXRELID, tuple, Anum_pg_index_indpred, &is_null);
+	shows = !is_null && qb_fit_holds_constants(
+							stringToNode(TextDatumGetCString(predicate)));
+	ReleaseSysCache(tuple);
+	return shows;
+}
+
+/* An index left behind by its table would block DROP TABLESPACE. */
+static bool
+is_stranded(const QbMark *mark)
+{
+	Oid tablespace;
+
+	if (!qb_object_is_index(mark))
+		return false;
+	tablespace = get_rel_tablespace(mark->object.objectId);
+	return OidIsValid(tablespace) &&
+		   tablespace != get_rel_tablespace(mark->leaf) &&
+		   has_privs_of_role(GetUserId(), qb_table_owner(mark->leaf));
+}
+
+static void
+drop_those(List *marks, bool (*must_go)(const QbMark *mark))
+{
+	foreach_ptr(QbMark, mark, marks)
+	{
+		if (must_go(mark))
+			qb_guard_drop_from_leaf(mark->leaf, mark->id);
+	}
+}
+
+void
+qb_guard_after_move_all(void)
+{
+	drop_those(qb_mark_list_all(), is_stranded);
+}
+
+void
+qb_guard_after_alter_table(const AlterTableStmt *statement)
+{
+	foreach_node(AlterTableCmd, command, statement->cmds)
+	{
+		switch (command->subtype)
+		{
+				/* An optimization belongs to a root, and this root has
+				 * changed. */
+			case AT_AttachPartition:
+			case AT_DetachPartition:
+			case AT_DetachPartitionFinalize:
+				drop_all_under(RangeVarGetRelid(
+					castNode(PartitionCmd, command->def)->name, NoLock, true));
+				break;
+			case AT_EnableRowSecurity:
+				drop_those(marks_under(altered_table(statement)),
+						   shows_constants);
+				break;
+			case AT_SetTableSpace:
+				drop_those(qb_mark_list(altered_table(statement)),
+						   is_stranded);
+				break;
+
+			/* Statistics that stayed with the old owner would block DROP ROLE.
+			 */
+			case AT_ChangeOwner:
+				qb_object_follow_owner(altered_table(statement));
+				break;
+			default:
+				break;
+		}
+	}
+}
