@@ -296,7 +296,7 @@ is_missing(const QbPiece *piece)
 		if (mark->id != piece->optimization->id ||
 			mark->is_overflow != piece->is_overflow)
 			continue;
-		if (qb_object_is_valid(mark))
+		if (mark->is_valid)
 			missing = false;
 		else
 			remains = lappend(remains, mark);

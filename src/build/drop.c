@@ -206,8 +206,8 @@ qb_build_sweep(List *spared)
 	qb_step_begin();
 	foreach_ptr(QbMark, mark, qb_mark_list_all())
 	{
-		if (!qb_object_is_valid(mark) || (mark->state != QB_STATE_ACTIVE &&
-										  !list_member_int(spared, mark->id)))
+		if (!mark->is_valid || (mark->state != QB_STATE_ACTIVE &&
+								!list_member_int(spared, mark->id)))
 			leftovers = lappend(leftovers, mark);
 	}
 	qb_step_commit();

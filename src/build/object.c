@@ -4,19 +4,16 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "access/xact.h"
 #include "catalog/dependency.h"
 #include "catalog/index.h"
 #include "catalog/pg_authid.h"
 #include "catalog/pg_class.h"
-#include "catalog/pg_index.h"
 #include "commands/alter.h"
 #include "commands/comment.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/inval.h"
-#include "utils/syscache.h"
 
 #include "base/compat.h"
 #include "base/table.h"
@@ -32,18 +29,10 @@ qb_object_is_index(const QbMark *mark)
 bool
 qb_object_is_valid(const QbMark *mark)
 {
-	HeapTuple tuple;
-	bool valid;
+	QbMark *current =
+		qb_mark_read(mark->object.classId, mark->object.objectId);
 
-	if (!qb_object_is_index(mark))
-		return true;
-	tuple =
-		SearchSysCache1(INDEXRELID, ObjectIdGetDatum(mark->object.objectId));
-	if (!HeapTupleIsValid(tuple))
-		return false;
-	valid = ((Form_pg_index) GETSTRUCT(tuple))->indisvalid;
-	ReleaseSysCache(tuple);
-	return valid;
+	return current != NULL && current->is_valid;
 }
 
 static const char *

@@ -11,7 +11,7 @@
 
 extern bool qb_object_is_index(const QbMark *mark);
 
-/* False for an index whose build or drop is unfinished, or that is gone. */
+/* Is it still there, ours, and neither half built nor half dropped? */
 extern bool qb_object_is_valid(const QbMark *mark);
 
 /*

@@ -185,7 +185,7 @@ after_extension_dropped(void)
 
 	foreach_ptr(QbMark, mark, qb_mark_list_all())
 	{
-		if (mark->state == QB_STATE_ACTIVE && qb_object_is_valid(mark))
+		if (mark->state == QB_STATE_ACTIVE && mark->is_valid)
 			remaining++;
 		else
 			qb_object_drop(mark, 0);

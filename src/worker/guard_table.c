@@ -169,7 +169,7 @@ qb_guard_before_partitioned_index(const IndexStmt *statement)
 	marks = marks_under(relid);
 	foreach_ptr(QbMark, mark, marks)
 	{
-		if (!qb_object_is_valid(mark))
+		if (!mark->is_valid)
 			qb_object_kill(mark);
 	}
 	return marks;
@@ -184,7 +184,7 @@ qb_guard_give_up_adopted(List *marks)
 	{
 		Oid index = mark->object.objectId;
 
-		if (qb_object_is_index(mark) && qb_object_is_valid(mark) &&
+		if (qb_object_is_index(mark) && mark->is_valid &&
 			(get_rel_relispartition(index) || get_index_isclustered(index)))
 			qb_object_hand_over(mark);
 	}
