@@ -249,11 +249,9 @@ qb_guard_after_alter_table(const AlterTableStmt *statement)
 	{
 		switch (command->subtype)
 		{
-				/* An optimization belongs to a root, and this root has
-				 * changed. */
+				/* What was measured on the table alone says nothing of its new
+				 * root. */
 			case AT_AttachPartition:
-			case AT_DetachPartition:
-			case AT_DetachPartitionFinalize:
 				drop_all_under(RangeVarGetRelid(
 					castNode(PartitionCmd, command->def)->name, NoLock, true));
 				break;
