@@ -46,6 +46,7 @@ qb_object_drop(const QbMark *mark, int flags)
 {
 	bool concurrently = (flags & PERFORM_DELETION_CONCURRENTLY) != 0;
 	MemoryContext context = CurrentMemoryContext;
+	ObjectAddresses *objects = new_object_addresses();
 
 	/* The table before its index, as everywhere in the server. */
 	LockRelationOid(mark->leaf, qb_object_is_index(mark) && !concurrently
@@ -57,8 +58,11 @@ qb_object_drop(const QbMark *mark, int flags)
 	qb_step_log(psprintf("DROP %s %s%s", object_type(mark),
 						 concurrently ? "CONCURRENTLY " : "",
 						 getObjectIdentity(&mark->object, false)));
-	performDeletion(&mark->object, DROP_RESTRICT,
-					flags | PERFORM_DELETION_INTERNAL);
+
+	/* performDeletion() would lock the index strongly whatever the flags. */
+	add_exact_object_address(&mark->object, objects);
+	performMultipleDeletions(objects, DROP_RESTRICT,
+							 flags | PERFORM_DELETION_INTERNAL);
 	MemoryContextSwitchTo(context);
 	CommandCounterIncrement();
 }
