@@ -10,6 +10,7 @@
 
 #include "base/install.h"
 #include "base/settings.h"
+#include "build/reorder.h"
 #include "capture/capture.h"
 #include "steer/steer.h"
 #include "worker/guard.h"
@@ -33,6 +34,7 @@ _PG_init(void)
 	qb_store_init();
 	qb_capture_init();
 	qb_steer_init();
+	qb_reorder_init();
 	qb_guard_init();
 	qb_worker_init();
 	MarkGUCPrefixReserved("query_booster");

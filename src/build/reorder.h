@@ -27,9 +27,12 @@ typedef struct QbReorderJudge
 
 /*
  * Put one leaf in the order of definition, such as "(a, b)"; no index on those
- * columns is needed.  With may_block it waits for locks rather than give up.
- * Called outside any transaction; raises if cancelled.  Unless it is done,
- * *reason says why.
+ * columns is needed.  With may_block, a table that turns out to be busy is
+ * rewritten again while everyone waits.  Called outside any transaction.
+ * Unless it is done, *reason says why.
+ *
+ * If it raises, as it does when cancelled, the table is unchanged.  A cancel
+ * that comes after the commit is left pending.
  */
 extern QbReorderResult qb_reorder_leaf(Oid leaf, const char *definition,
 									   bool may_block,
@@ -41,5 +44,8 @@ extern const char *qb_reorder_refusal(Oid leaf);
 
 /* Remove the files of a rewrite that crashed.  Outside any transaction. */
 extern void qb_reorder_sweep(void);
+
+/* Call while being preloaded. */
+extern void qb_reorder_init(void);
 
 #endif /* QB_BUILD_REORDER_H */

@@ -1,0 +1,112 @@
+/*
+ * reorder_gate.c
+ *	  Making a gap between a table's readers, outside the lock manager.
+ *
+ * While the gate is closed, a backend that commits a transaction in which it
+ * read the table pauses briefly before it answers its client.  It has given
+ * up that transaction's locks by then and waits for none, so the pause can
+ * cause no deadlock and trip no NOWAIT or lock_timeout.
+ *
+ * There is one gate for the server.  A worker that finds it taken does
+ * without.
+ */
+#include "postgres.h"
+
+#include "access/parallel.h"
+#include "miscadmin.h"
+#include "port/atomics.h"
+#include "utils/resowner.h"
+#include "utils/timestamp.h"
+
+#include "base/compat_reorder.h"
+#include "base/shmem.h"
+#include "build/reorder.h"
+#include "build/reorder_internal.h"
+
+#define MAX_PAUSE_MS 40
+
+#define GATE_OPEN 0
+
+/* The database's OID above the table's, or GATE_OPEN. */
+static pg_atomic_uint64 *gate = NULL;
+
+static bool closed_by_us = false;
+static bool must_pause = false;
+
+static bool
+is_closed_on_us(void)
+{
+	uint64 target = pg_atomic_read_u64(gate);
+	LOCKTAG tag;
+
+	/* A parallel worker's leader still holds the table. */
+	if (target == GATE_OPEN || IsParallelWorker())
+		return false;
+	SET_LOCKTAG_RELATION(tag, target >> 32, (Oid) target);
+	return LockHeldByMe(&tag, AccessShareLock, false);
+}
+
+/* Runs after the commit, and so cannot be allowed to raise. */
+static void
+pause_at_gate(ResourceReleasePhase phase, bool is_commit, bool is_top_level,
+			  void *arg)
+{
+	if (!is_top_level || !is_commit)
+		return;
+
+	if (phase == RESOURCE_RELEASE_BEFORE_LOCKS)
+		must_pause = is_closed_on_us();
+	else if (phase == RESOURCE_RELEASE_AFTER_LOCKS && must_pause)
+	{
+		TimestampTz since = GetCurrentTimestamp();
+
+		must_pause = false;
+		for (int ms = 0;
+			 ms < MAX_PAUSE_MS && pg_atomic_read_u64(gate) != GATE_OPEN &&
+			 !TimestampDifferenceExceeds(since, GetCurrentTimestamp(),
+										 MAX_PAUSE_MS);
+			 ms++)
+			pg_usleep(1000);
+	}
+}
+
+void
+qb_reorder_close_gate(Oid relid)
+{
+	uint64 expected = GATE_OPEN;
+
+	closed_by_us = pg_atomic_compare_exchange_u64(
+		gate, &expected, (uint64) MyDatabaseId << 32 | relid);
+}
+
+void
+qb_reorder_open_gate(void)
+{
+	if (closed_by_us)
+		pg_atomic_write_u64(gate, GATE_OPEN);
+	closed_by_us = false;
+}
+
+static Size
+gate_size(void)
+{
+	return sizeof(*gate);
+}
+
+static void
+attach_gate(void *memory, bool found, LWLockPadded *locks)
+{
+	gate = memory;
+	if (!found)
+		pg_atomic_init_u64(gate, GATE_OPEN);
+}
+
+void
+qb_reorder_init(void)
+{
+	static const QbShmemArea area = {"query_booster reorder gate", 0,
+									 gate_size, attach_gate};
+
+	qb_shmem_register(&area);
+	RegisterResourceReleaseCallback(pause_at_gate, NULL);
+}
