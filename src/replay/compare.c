@@ -1,0 +1,364 @@
+/*
+ * compare.c
+ *	  Measuring one statement under two layouts.
+ *
+ * Each exemplar is planned both ways and run only if the plans differ.  The
+ * two plans first race, so that a far slower one is cut off.  If that leaves
+ * doubt they take turns, the quicker the statement the more often.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_class.h"
+#include "utils/hsearch.h"
+#include "utils/memutils.h"
+
+#include "base/compat.h"
+#include "registry/mark.h"
+#include "replay/compare.h"
+
+/* Once a statement has taken this long, plans already seen are passed over. */
+#define STATEMENT_BUDGET_MS 3000.0
+
+/* This ratio, in both time and buffers, needs no repeats. */
+#define OBVIOUS_RATIO 2.0
+
+/* What one exemplar must lose to outweigh a gain on the others. */
+#define OUTLIER_LOSS_RATIO 1.5
+#define OUTLIER_LOSS_SHARE 0.05
+
+/* No smaller loss is worth acting on. */
+#define MIN_LOSS_MS 0.05
+#define MIN_EXTRA_BUFFERS 64
+
+struct QbComparer
+{
+	MemoryContext context;
+	HTAB *plans; /* PlanRuns */
+};
+
+typedef struct PlanKey
+{
+	const QbExemplar *exemplar;
+	uint64 signature;
+} PlanKey;
+
+typedef struct PlanRuns
+{
+	PlanKey key;
+	QbTimings timings;
+	bool failed;
+} PlanRuns;
+
+/* One exemplar under the two layouts. */
+typedef struct Duel
+{
+	const QbQuestion *question;
+	const QbReplay *replay;
+	PlanRuns *before;
+	PlanRuns *after;
+} Duel;
+
+QbComparer *
+qb_compare_create(void)
+{
+	QbComparer *comparer = palloc(sizeof(QbComparer));
+	HASHCTL control = {.keysize = sizeof(PlanKey),
+					   .entrysize = sizeof(PlanRuns),
+					   .hcxt = CurrentMemoryContext};
+
+	comparer->context = CurrentMemoryContext;
+	comparer->plans = hash_create("query_booster runs", 64, &control,
+								  HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	return comparer;
+}
+
+/* Find the runs of this plan, and note in outcome what it reads. */
+static PlanRuns *
+look_up_plan(QbComparer *comparer, const QbExemplar *exemplar,
+			 const PlannedStmt *plan, QbOutcome *outcome)
+{
+	List *indexes = qb_replay_plan_indexes(plan);
+	MemoryContext previous;
+	PlanRuns *runs;
+	PlanKey key;
+	bool found;
+
+	memset(&key, 0, sizeof(key));
+	key.exemplar = exemplar;
+	key.signature = qb_replay_plan_signature(plan);
+	runs = hash_search(comparer->plans, &key, HASH_ENTER, &found);
+	if (!found)
+		*runs = (PlanRuns){.key = key};
+
+	foreach_oid(index, indexes)
+	{
+		QbMark *mark;
+
+		if (list_member_oid(outcome->indexes, index))
+			continue;
+		mark = qb_mark_read(RelationRelationId, index);
+		previous = MemoryContextSwitchTo(comparer->context);
+		outcome->indexes = lappend_oid(outcome->indexes, index);
+		if (mark != NULL)
+			outcome->optimizations =
+				list_append_unique_int(outcome->optimizations, mark->id);
+		MemoryContextSwitchTo(previous);
+	}
+	return runs;
+}
+
+static void
+run_once(const Duel *duel, PlanRuns *runs, double limit_ms)
+{
+	const QbLayout *layout =
+		runs == duel->after ? &duel->question->after : &duel->question->before;
+	QbMeasurement result;
+
+	if (runs->failed)
+		return;
+	if (!qb_replay_run(duel->replay, layout, limit_ms, NULL, NULL, &result))
+		runs->failed = true;
+	else
+		qb_timings_add(&runs->timings,
+					   result.cut_off ? Max(result.ms, limit_ms) : result.ms,
+					   result.buffers, result.cut_off);
+}
+
+/* Does the plan finish in time?  Runs it unless that is known. */
+static bool
+finishes(const Duel *duel, PlanRuns *runs, double limit_ms)
+{
+	if (runs->timings.count == 0 && runs->timings.best_ms < limit_ms)
+		run_once(duel, runs, limit_ms);
+	return runs->timings.count > 0;
+}
+
+/* How long one plan may run, given that its rival has finished. */
+static double
+time_allowed(const Duel *duel, const PlanRuns *runs)
+{
+	double rival_ms =
+		(runs == duel->after ? duel->before : duel->after)->timings.best_ms;
+
+	if (runs == duel->before)
+		return qb_timings_cut_off(rival_ms + duel->question->patience_ms / 2);
+	if (duel->question->gain_or_nothing)
+		return rival_ms + 1;
+	return qb_timings_cut_off(rival_ms);
+}
+
+/* Get at least one of the plans to finish, and the other to fall far behind.
+ */
+static bool
+race(const Duel *duel)
+{
+	PlanRuns *first = duel->after;
+	PlanRuns *second = duel->before;
+	double limit_ms = qb_timings_cut_off(duel->replay->exemplar->elapsed_ms);
+
+	if (second->timings.count > 0 || duel->question->gain_or_nothing)
+	{
+		first = duel->before;
+		second = duel->after;
+	}
+	while (!first->failed && !second->failed)
+	{
+		if (finishes(duel, first, limit_ms))
+		{
+			finishes(duel, second, time_allowed(duel, second));
+			return !second->failed;
+		}
+		if (finishes(duel, second, limit_ms))
+		{
+			finishes(duel, first, time_allowed(duel, first));
+			return !first->failed;
+		}
+		if (limit_ms >= QB_MAX_RUN_MS)
+			break;
+		limit_ms = Min(4 * limit_ms, QB_MAX_RUN_MS);
+	}
+	return false;
+}
+
+/* Would more runs tell us nothing new? */
+static bool
+is_settled(const Duel *duel)
+{
+	const QbTimings *before = &duel->before->timings;
+	const QbTimings *after = &duel->after->timings;
+	bool gaining = after->best_ms < before->best_ms;
+	const QbTimings *slow = gaining ? before : after;
+	const QbTimings *fast = gaining ? after : before;
+	int slow_runs = slow->count + slow->cut_offs;
+	int wanted = qb_timings_runs_wanted(slow->best_ms + fast->best_ms);
+	bool far_apart = slow->best_ms >= fast->best_ms * OBVIOUS_RATIO;
+	bool reads_more = slow->buffers >= fast->buffers * OBVIOUS_RATIO;
+
+	if (fast->count == 0)
+		return true;
+	if (!gaining && duel->question->gain_or_nothing)
+		return slow_runs >= Min(wanted - 1, 2);
+
+	/* A first run may be cold, and any one run may have been held up. */
+	if (slow->count == 0)
+		return slow_runs >= (gaining && reads_more ? 1 : Min(wanted, 3));
+	if (far_apart && reads_more)
+		wanted = Min(wanted, 2);
+	else if (!far_apart && slow->best_ms > fast->best_ms * QB_LOSS_RATIO)
+		wanted = Max(wanted, 2);
+	return slow_runs >= wanted && fast->count + fast->cut_offs >= wanted;
+}
+
+static bool
+measure(const Duel *duel)
+{
+	if (!race(duel))
+		return false;
+
+	for (int turn = 0; turn < QB_MAX_RUNS && !is_settled(duel); turn++)
+	{
+		run_once(duel, duel->after, time_allowed(duel, duel->after));
+		run_once(duel, duel->before, time_allowed(duel, duel->before));
+	}
+	return !duel->before->failed && !duel->after->failed;
+}
+
+/* Has this pair of plans been measured, if with other constants? */
+static bool
+has_like(List *duels, const Duel *duel)
+{
+	foreach_ptr(Duel, other, duels)
+		if (other->before->key.signature == duel->before->key.signature &&
+			other->after->key.signature == duel->after->key.signature)
+			return true;
+	return false;
+}
+
+static void
+add_share(QbOutcome *outcome, const QbTimings *timings, int exemplars)
+{
+	outcome->ms += timings->best_ms / exemplars;
+	outcome->buffers += timings->buffers / exemplars;
+	outcome->cut_off |= timings->count == 0;
+}
+
+static void
+conclude(QbComparison *result, List *duels, double min_gain)
+{
+	const QbOutcome *before = &result->before;
+	const QbOutcome *after = &result->after;
+	double gain_ratio = qb_timings_gain_ratio(min_gain);
+	double loss_ratio = QB_LOSS_RATIO;
+	double min_loss_ms = MIN_LOSS_MS;
+	int gaining = 0;
+
+	foreach_ptr(Duel, duel, duels)
+	{
+		add_share(&result->before, &duel->before->timings, list_length(duels));
+		add_share(&result->after, &duel->after->timings, list_length(duels));
+		gaining += qb_timings_exceed(&duel->before->timings,
+									 &duel->after->timings, gain_ratio);
+	}
+	result->measured = true;
+	result->gains = gaining > 0 && before->ms >= after->ms * gain_ratio;
+	result->gains_always = gaining == list_length(duels);
+
+	if (result->gains)
+	{
+		loss_ratio = OUTLIER_LOSS_RATIO;
+		min_loss_ms =
+			Max(min_loss_ms, (before->ms - after->ms) * OUTLIER_LOSS_SHARE);
+	}
+	foreach_ptr(Duel, duel, duels)
+	{
+		const QbTimings *old = &duel->before->timings;
+		const QbTimings *new = &duel->after->timings;
+
+		if (new->best_ms - old->best_ms >= min_loss_ms &&
+			qb_timings_exceed(new, old, loss_ratio))
+			result->loses = true;
+	}
+	result->loses_overall =
+		result->loses && after->ms >= before->ms * gain_ratio;
+	result->only_reads_more =
+		!before->cut_off && after->ms >= before->ms &&
+		after->buffers > before->buffers * OBVIOUS_RATIO + MIN_EXTRA_BUFFERS;
+}
+
+/* Plan one exemplar both ways.  Returns NULL unless the plans differ. */
+static Duel *
+plan_exemplar(QbComparer *comparer, const QbQuestion *question,
+			  const QbExemplar *exemplar, QbComparison *result)
+{
+	Duel *duel = palloc(sizeof(Duel));
+	PlannedStmt *before;
+	PlannedStmt *after;
+
+	duel->question = question;
+	duel->replay = qb_replay_prepare(question->statement, exemplar);
+	if (duel->replay->cannot_plan != NULL)
+		return NULL;
+	before = qb_replay_plan(duel->replay, &question->before);
+	after = qb_replay_plan(duel->replay, &question->after);
+	if (before == NULL || after == NULL)
+		return NULL;
+
+	result->planned = true;
+	duel->before = look_up_plan(comparer, exemplar, before, &result->before);
+	duel->after = look_up_plan(comparer, exemplar, after, &result->after);
+	if (duel->before == duel->after)
+		return NULL;
+
+	if (!result->differs)
+	{
+		result->before.outline = MemoryContextStrdup(
+			comparer->context, qb_replay_plan_outline(before));
+		result->after.outline = MemoryContextStrdup(
+			comparer->context, qb_replay_plan_outline(after));
+	}
+	result->differs = true;
+	return duel;
+}
+
+QbComparison *
+qb_compare(QbComparer *comparer, const QbQuestion *question)
+{
+	QbComparison *result =
+		MemoryContextAllocZero(comparer->context, sizeof(QbComparison));
+	MemoryContext scratch = AllocSetContextCreate(
+		CurrentMemoryContext, "query_booster compare", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext previous = MemoryContextSwitchTo(scratch);
+	List *duels = NIL;
+	double spent_ms = 0;
+
+	foreach_ptr(QbExemplar, exemplar, question->statement->exemplars)
+	{
+		Duel *duel = plan_exemplar(comparer, question, exemplar, result);
+
+		if (duel == NULL || question->plan_only ||
+			duel->replay->cannot_run != NULL)
+			continue;
+		if (spent_ms > STATEMENT_BUDGET_MS && has_like(duels, duel))
+			continue;
+		if (!measure(duel))
+		{
+			spent_ms +=
+				duel->before->timings.best_ms + duel->after->timings.best_ms;
+			if (spent_ms >= QB_MAX_RUN_MS)
+				break;
+			continue;
+		}
+		duels = lappend(duels, duel);
+		spent_ms +=
+			duel->before->timings.best_ms + duel->after->timings.best_ms;
+		if (question->gain_or_nothing &&
+			duel->after->timings.best_ms >= duel->before->timings.best_ms)
+			break;
+	}
+	if (duels != NIL)
+		conclude(result, duels, question->min_gain);
+
+	MemoryContextSwitchTo(previous);
+	MemoryContextDelete(scratch);
+	return result;
+}

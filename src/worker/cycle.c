@@ -1,0 +1,273 @@
+/*
+ * cycle.c
+ *	  One round of tuning a database.
+ */
+#include "postgres.h"
+
+#include "utils/timestamp.h"
+
+#include "advise/advise.h"
+#include "base/compat.h"
+#include "base/progress.h"
+#include "base/settings.h"
+#include "build/build.h"
+#include "build/reorder.h"
+#include "worker/cycle.h"
+#include "worker/ordering.h"
+#include "worker/trial.h"
+
+/* After a rejection the advisor offers the next best, but not for ever. */
+#define MAX_ROUNDS 3
+
+typedef struct Round
+{
+	TimestampTz changed_since;
+	List *tried; /* ids that have had their turn in this cycle */
+} Round;
+
+static void
+sweep_objects(QbCycle *cycle, void *arg)
+{
+	qb_worker_set_deadline(qb_max_build_time_ms);
+	qb_build_sweep(NIL);
+	qb_worker_set_deadline(0);
+}
+
+static void
+sweep_files(QbCycle *cycle, void *arg)
+{
+	qb_reorder_sweep();
+}
+
+static void
+postpone_interrupted(QbCycle *cycle, void *optimization)
+{
+	qb_trial_postpone(cycle, optimization,
+					  "the worker was interrupted before its verdict");
+}
+
+void
+qb_cycle_recover(QbCycle *cycle)
+{
+	foreach_ptr(QbOptimization, optimization, cycle->registry->optimizations)
+		if (optimization->state == QB_STATE_BUILDING ||
+			optimization->state == QB_STATE_TRIAL)
+			qb_task_run(cycle, postpone_interrupted, optimization);
+
+	if (qb_task_run(cycle, sweep_files, NULL) != NULL)
+		qb_task_wake_soon(cycle);
+	if (!cycle->stopping && qb_task_run(cycle, sweep_objects, NULL) != NULL)
+		qb_task_wake_soon(cycle);
+}
+
+/* Enter a proposal, and return its id. */
+static int
+recommend(QbCycle *cycle, const QbOptimization *proposal)
+{
+	QbOptimization *record = qb_registry_match(cycle->registry, proposal);
+	int64 gap_s = 0;
+
+	/* What has come back once will come back again: outlast the next gap. */
+	if (record != NULL && record->state == QB_STATE_EXPIRED)
+		gap_s = (cycle->started_at - record->last_used) / USECS_PER_SEC;
+
+	record = qb_registry_recommend(cycle->registry, proposal);
+	if (gap_s > 0)
+		record->keep_for_s = (int) Min(2 * gap_s, PG_INT32_MAX);
+	return record->id;
+}
+
+static void
+replace_notes(QbRegistry *registry, List *tables, List *notes)
+{
+	MemoryContext previous = MemoryContextSwitchTo(registry->context);
+	List *kept = NIL;
+
+	foreach_ptr(QbNote, note, registry->notes)
+		if (!list_member_oid(tables, note->relid))
+			kept = lappend(kept, note);
+	foreach_ptr(QbNote, note, notes)
+	{
+		QbNote *copy = palloc(sizeof(QbNote));
+
+		*copy = *note;
+		copy->text = pstrdup(note->text);
+		kept = lappend(kept, copy);
+	}
+	registry->notes = kept;
+	MemoryContextSwitchTo(previous);
+}
+
+static void
+advise(QbCycle *cycle, void *arg)
+{
+	const Round *round = arg;
+	QbRegistry *registry = cycle->registry;
+	List *earlier = list_copy(registry->optimizations);
+	List *tables = NIL;
+	List *proposed = NIL;
+	QbAdvice *advice;
+
+	qb_progress_report("advising", InvalidOid, 0);
+	qb_step_begin();
+	advice =
+		qb_advise_workload(registry, cycle->statements, round->changed_since,
+						   qb_ordering_is_possible, &tables);
+	foreach_ptr(QbOptimization, proposal, advice->proposals)
+		proposed = lappend_int(proposed, recommend(cycle, proposal));
+
+	foreach_ptr(QbOptimization, optimization, earlier)
+		if (optimization->state == QB_STATE_RECOMMENDED &&
+			optimization->kind <= QB_KIND_ORDERING &&
+			(round->changed_since == 0 ||
+			 list_member_oid(tables, optimization->relid)) &&
+			!list_member_int(proposed, optimization->id))
+			qb_registry_withdraw(registry, optimization);
+	replace_notes(registry, tables, advice->notes);
+	qb_step_commit();
+
+	registry->last_advice = cycle->started_at;
+	qb_registry_save(registry);
+	qb_progress_stop_point("advised");
+}
+
+static bool
+share_statement(const QbOptimization *a, const QbOptimization *b)
+{
+	for (int i = 0; i < a->serves.count; i++)
+		if (qb_shapes_contain(&b->serves, a->serves.items[i]))
+			return true;
+	return false;
+}
+
+static bool
+share_statement_or_table(const QbOptimization *a, const QbOptimization *b)
+{
+	return a->relid == b->relid || share_statement(a, b);
+}
+
+/* Take the first optimization off the list, with all that are linked to it. */
+static List *
+take_group(List **optimizations,
+		   bool (*linked)(const QbOptimization *, const QbOptimization *))
+{
+	List *group = list_make1(linitial(*optimizations));
+
+	*optimizations = list_delete_first(*optimizations);
+	for (int i = 0; i < list_length(group); i++)
+	{
+		ListCell *cell;
+
+		foreach(cell, *optimizations)
+		{
+			if (!linked(list_nth(group, i), lfirst(cell)))
+				continue;
+			group = lappend(group, lfirst(cell));
+			*optimizations = foreach_delete_current(*optimizations, cell);
+		}
+	}
+	return group;
+}
+
+/* Has the lack of these cost more time than it will take to build them? */
+static bool
+is_worth_building(QbCycle *cycle, List *group)
+{
+	double wasted_ms = 0;
+	double build_ms = 0;
+
+	foreach_ptr(QbOptimization, optimization, group)
+	{
+		if (!qb_task_is_due(cycle, optimization))
+			return false;
+		wasted_ms += optimization->wasted_ms;
+		build_ms += optimization->estimated_build_ms;
+	}
+	if (cycle->asked || wasted_ms > build_ms)
+		return true;
+
+	foreach_ptr(QbOptimization, optimization, group)
+		qb_task_note_wait(cycle, optimization,
+						  psprintf("its statements have wasted %.0f ms so "
+								   "far, and building takes about %.0f ms",
+								   wasted_ms, build_ms));
+	return false;
+}
+
+static void
+try_set(QbCycle *cycle, void *set)
+{
+	qb_trial_run(cycle, set);
+}
+
+static void
+try_recommendations(QbCycle *cycle, Round *round)
+{
+	List *candidates = NIL;
+	List *chosen = NIL;
+
+	foreach_ptr(QbOptimization, optimization, cycle->registry->optimizations)
+		if (optimization->state == QB_STATE_RECOMMENDED &&
+			optimization->kind != QB_KIND_PLAN &&
+			!list_member_int(round->tried, optimization->id))
+			candidates = lappend(candidates, optimization);
+
+	while (candidates != NIL)
+	{
+		List *group = take_group(&candidates, share_statement);
+
+		if (is_worth_building(cycle, group))
+			chosen = list_concat(chosen, group);
+	}
+	foreach_ptr(QbOptimization, optimization, chosen)
+		round->tried = lappend_int(round->tried, optimization->id);
+
+	while (chosen != NIL && !cycle->stopping)
+		qb_task_run(cycle, try_set,
+					take_group(&chosen, share_statement_or_table));
+}
+
+static bool
+workload_changed(const QbCycle *cycle, TimestampTz since)
+{
+	foreach_ptr(QbStatement, statement, cycle->statements)
+		if (statement->last_seen > since)
+			return true;
+	return since == 0;
+}
+
+static void
+advise_and_try(QbCycle *cycle)
+{
+	Round round = {.changed_since = cycle->asked || cycle->reconsider
+										? 0
+										: cycle->registry->last_advice};
+
+	for (int i = 0; i < MAX_ROUNDS && !cycle->stopping; i++)
+	{
+		QbFailure *failure = NULL;
+
+		cycle->reconsider = false;
+		if (workload_changed(cycle, round.changed_since))
+			failure = qb_task_run(cycle, advise, &round);
+		if (failure != NULL && cycle->asked)
+			ereport(WARNING,
+					errmsg("could not refresh the recommendations: %s",
+						   failure->reason));
+		if (cycle->may_change && !cycle->stopping)
+			try_recommendations(cycle, &round);
+		if (!cycle->reconsider)
+			return;
+
+		/* A verdict may concern statements that have not run lately. */
+		if (!workload_changed(cycle, round.changed_since))
+			round.changed_since = 0;
+	}
+}
+
+void
+qb_cycle_run(QbCycle *cycle)
+{
+	advise_and_try(cycle);
+	cycle->registry->last_cycle = GetCurrentTimestamp();
+}

@@ -1,0 +1,16 @@
+/*
+ * cycle.h
+ *	  One round of tuning a database.
+ */
+#ifndef QB_WORKER_CYCLE_H
+#define QB_WORKER_CYCLE_H
+
+#include "worker/task.h"
+
+/* Clear up after a worker that crashed or was cancelled. */
+extern void qb_cycle_recover(QbCycle *cycle);
+
+/* Look after what is active, advise, and try what is worth trying. */
+extern void qb_cycle_run(QbCycle *cycle);
+
+#endif /* QB_WORKER_CYCLE_H */

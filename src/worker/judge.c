@@ -1,0 +1,450 @@
+/*
+ * judge.c
+ *	  Deciding by measurement which of a set of indexes earn their keep.
+ *
+ * The set is first measured as a whole, since the arms of an OR and the sides
+ * of a join only help together, and a statement that loses is shielded until
+ * it no longer does.  Then each member is hidden in turn to see what it adds.
+ * One that adds too little is out before the next is looked at, so of two
+ * that can stand in for each other the smaller stays.
+ */
+#include "postgres.h"
+
+#include "base/compat.h"
+#include "base/progress.h"
+#include "base/settings.h"
+#include "registry/mark.h"
+#include "worker/judge.h"
+
+typedef struct Member
+{
+	QbVerdict verdict;
+	bool lenient;	/* it is active, and must not flap */
+	bool protected; /* it may be shielded but not rejected */
+	char *harm;		/* what it did to a statement that is now shielded */
+} Member;
+
+typedef struct Judge
+{
+	QbCycle *cycle;
+	QbComparer *comparer;
+	List *members;	 /* Member, largest first */
+	List *standings; /* QbStanding */
+	QbLayout without;
+} Judge;
+
+/* What hiding one member showed, over all statements. */
+typedef struct Contribution
+{
+	bool used;
+	double saved_ms;  /* in the calls recorded so far */
+	double best_gain; /* as a share of a statement's time */
+} Contribution;
+
+static bool
+is_shielded(const Member *member, const QbStatement *statement)
+{
+	return qb_shapes_contain(&member->verdict.shields, statement->key.shape);
+}
+
+/*
+ * What the statement would see if the set were published as it stands, but
+ * with one member shielded or one removed.  Removal brings back whatever that
+ * member replaces.
+ */
+static QbLayout
+layout_for(const Judge *judge, const QbStatement *statement,
+		   const Member *shielded, const Member *removed)
+{
+	QbLayout layout = {0};
+
+	foreach_ptr(Member, member, judge->members)
+	{
+		int id = member->verdict.optimization->id;
+		bool is_out = member->verdict.rejected || member == removed;
+
+		if (is_out || member == shielded || is_shielded(member, statement))
+			layout.hidden = lappend_int(layout.hidden, id);
+		else
+			layout.shown = lappend_int(layout.shown, id);
+		if (!is_out)
+			layout.hidden =
+				list_concat(layout.hidden, member->verdict.replaces);
+	}
+	return layout;
+}
+
+static QbComparison *
+compare(const Judge *judge, const QbStatement *statement, QbLayout before,
+		QbLayout after)
+{
+	QbQuestion question = {.statement = statement,
+						   .before = before,
+						   .after = after,
+						   .min_gain = qb_min_gain};
+
+	return qb_task_compare(judge->comparer, &question);
+}
+
+/* Could the member be shaping this statement's plan? */
+static bool
+is_visible(const Member *member, const QbStanding *standing)
+{
+	return !member->verdict.rejected &&
+		   !is_shielded(member, standing->statement) &&
+		   qb_statement_touches(standing->statement,
+								member->verdict.optimization->relid);
+}
+
+/* Statistics show in no plan, so they count as used wherever they apply. */
+static bool
+is_used(const Member *member, const QbStanding *standing)
+{
+	const QbOptimization *optimization = member->verdict.optimization;
+
+	if (!QB_KIND_IS_INDEX(optimization->kind))
+		return is_visible(member, standing);
+	return !member->verdict.rejected &&
+		   list_member_int(standing->comparison->after.optimizations,
+						   optimization->id);
+}
+
+static void
+shield(Member *member, const QbStatement *statement, const QbOutcome *without,
+	   const QbOutcome *with)
+{
+	qb_shapes_add(&member->verdict.shields, statement->key.shape);
+	member->harm = psprintf(
+		"a statement took %s%.3f ms and read %.0f buffers with it, against "
+		"%.3f ms and %.0f buffers without",
+		with->cut_off ? "over " : "", with->ms, with->buffers, without->ms,
+		without->buffers);
+}
+
+/* Keep what the set was to replace, if the losing statement relied on it. */
+static bool
+spare_replaced(Judge *judge, const QbStanding *standing)
+{
+	bool spared = false;
+
+	foreach_ptr(Member, member, judge->members)
+	{
+		List *rest =
+			list_difference_int(member->verdict.replaces,
+								standing->comparison->before.optimizations);
+
+		spared |= list_length(rest) < list_length(member->verdict.replaces);
+		member->verdict.replaces = rest;
+	}
+	return spared;
+}
+
+/* The member without which a losing statement does best, or NULL. */
+static Member *
+find_culprit(const Judge *judge, const QbStanding *standing)
+{
+	const QbStatement *statement = standing->statement;
+	List *suspects = NIL;
+	Member *culprit = NULL;
+	double best_ratio = 0;
+
+	foreach_ptr(Member, member, judge->members)
+		if (is_used(member, standing) && !is_shielded(member, statement))
+			suspects = lappend(suspects, member);
+
+	/* An index can also mislead the planner by its statistics alone. */
+	if (suspects == NIL)
+		foreach_ptr(Member, member, judge->members)
+			if (is_visible(member, standing))
+				suspects = lappend(suspects, member);
+	if (list_length(suspects) == 1)
+		return linitial(suspects);
+
+	foreach_ptr(Member, member, suspects)
+	{
+		QbComparison *rest =
+			compare(judge, statement, judge->without,
+					layout_for(judge, statement, member, NULL));
+		double ratio = rest->measured ? rest->after.ms / rest->before.ms : 1;
+
+		if (culprit == NULL || ratio < best_ratio)
+		{
+			culprit = member;
+			best_ratio = ratio;
+		}
+	}
+	return culprit;
+}
+
+/*
+ * Measure the statement under the set, and shield it until it does not lose.
+ * The index that the planner turns to next may lure it in the same way.
+ */
+static void
+settle(Judge *judge, QbStanding *standing)
+{
+	const QbStatement *statement = standing->statement;
+
+	for (;;)
+	{
+		QbComparison *found =
+			compare(judge, statement, judge->without,
+					layout_for(judge, statement, NULL, NULL));
+		Member *culprit;
+
+		standing->comparison = found;
+		if (!found->loses && !found->only_reads_more)
+			return;
+		if (spare_replaced(judge, standing))
+			continue;
+		culprit = find_culprit(judge, standing);
+		if (culprit == NULL)
+			return;
+		shield(culprit, statement, &found->before, &found->after);
+	}
+}
+
+/* The statement's time without the set, which a cut-off understates. */
+static double
+time_before(const QbStanding *standing)
+{
+	const QbStatement *statement = standing->statement;
+	const QbOutcome *before = &standing->comparison->before;
+
+	if (before->cut_off && statement->calls > 0)
+		return Max(before->ms, statement->total_ms / statement->calls);
+	return before->ms;
+}
+
+/* Find what one member does for one statement whose plan uses it. */
+static void
+weigh_for(Judge *judge, Member *member, QbStanding *standing,
+		  Contribution *total)
+{
+	const QbStatement *statement = standing->statement;
+	double write_ms = member->verdict.optimization->write_ms;
+	QbQuestion question = {
+		.statement = statement,
+		.before = layout_for(judge, statement, NULL, member),
+		.after = layout_for(judge, statement, NULL, NULL),
+		.min_gain = member->lenient ? qb_min_gain / 4 : qb_min_gain,
+		.patience_ms =
+			Max(write_ms - total->saved_ms, 0) / Max(statement->calls, 1)};
+	QbComparison *found = qb_task_compare(judge->comparer, &question);
+	double gain;
+
+	if (!found->differs)
+		return;
+	total->used = true;
+	if (!found->measured)
+	{
+		member->verdict.unproven = true;
+		qb_shapes_add(&member->verdict.serves, statement->key.shape);
+		return;
+	}
+
+	gain = 1 - found->after.ms / found->before.ms;
+	total->best_gain = Max(total->best_gain, gain);
+	if (found->gains || (member->lenient && gain >= question.min_gain))
+	{
+		total->saved_ms +=
+			(found->before.ms - found->after.ms) * statement->calls;
+		qb_shapes_add(&member->verdict.serves, statement->key.shape);
+	}
+	else if (found->loses_overall && member->verdict.replaces == NIL)
+	{
+		shield(member, statement, &found->before, &found->after);
+		settle(judge, standing);
+	}
+}
+
+/* Why the member is not worth keeping, or NULL if it is. */
+static char *
+find_fault(const Member *member, const Contribution *total)
+{
+	double write_ms = member->verdict.optimization->write_ms;
+
+	if (member->verdict.unproven)
+		return NULL;
+	if (member->verdict.serves.count > 0)
+	{
+		if (member->lenient || total->saved_ms >= write_ms)
+			return NULL;
+		return psprintf("it would have saved reads %.1f ms but cost writes "
+						"%.1f ms",
+						total->saved_ms, write_ms);
+	}
+	if (member->harm != NULL)
+		return psprintf("slower or reads more: %s", member->harm);
+	if (!total->used)
+		return "unused: no statement's plan is changed by it";
+	return psprintf("no clear gain: measured at most %.0f%%, and "
+					"query_booster.min_gain asks for %.0f%%",
+					100 * total->best_gain, 100 * qb_min_gain);
+}
+
+static void
+weigh(Judge *judge, Member *member)
+{
+	QbVerdict *verdict = &member->verdict;
+	Contribution total = {0};
+	List *users = NIL;
+
+	verdict->serves = (QbShapes){0};
+	verdict->unproven = false;
+	foreach_ptr(QbStanding, standing, judge->standings)
+	{
+		uint64 shape = standing->statement->key.shape;
+
+		if (is_used(member, standing))
+		{
+			users = lappend(users, standing);
+			weigh_for(judge, member, standing, &total);
+		}
+		else if (!standing->comparison->planned &&
+				 qb_shapes_contain(&verdict->optimization->serves, shape))
+		{
+			verdict->unproven = true;
+			qb_shapes_add(&verdict->serves, shape);
+		}
+	}
+
+	verdict->reason = find_fault(member, &total);
+	if (verdict->reason == NULL || member->protected)
+		return;
+	verdict->rejected = true;
+	foreach_ptr(QbStanding, standing, judge->standings)
+		if (list_member_ptr(users, standing) || verdict->replaces != NIL)
+			settle(judge, standing);
+}
+
+/* Fill in the figures and the reason of a member that stays. */
+static void
+sum_up(const Judge *judge, Member *member)
+{
+	QbVerdict *verdict = &member->verdict;
+	double best_saving = 0;
+
+	foreach_ptr(QbStanding, standing, judge->standings)
+	{
+		const QbComparison *found = standing->comparison;
+		uint64 shape = standing->statement->key.shape;
+		double saving = time_before(standing) - found->after.ms;
+
+		/* It inherits the statements of an index that it replaces. */
+		if (is_used(member, standing) &&
+			list_intersection_int(found->before.optimizations,
+								  verdict->replaces) != NIL)
+			qb_shapes_add(&verdict->serves, shape);
+		if (!qb_shapes_contain(&verdict->serves, shape))
+			continue;
+
+		verdict->before_ms += time_before(standing);
+		verdict->after_ms += found->after.ms;
+		if (verdict->plan_after == NULL || saving > best_saving)
+		{
+			verdict->plan_before = found->before.outline;
+			verdict->plan_after = found->after.outline;
+			best_saving = saving;
+		}
+	}
+
+	if (verdict->reason != NULL)
+		verdict->reason =
+			psprintf("kept as asked, though %s", verdict->reason);
+	else if (verdict->after_ms > 0)
+		verdict->reason = psprintf(
+			"measured: %d %s from %.3f ms to %.3f ms", verdict->serves.count,
+			verdict->serves.count == 1 ? "statement went" : "statements went",
+			verdict->before_ms, verdict->after_ms);
+	else
+		verdict->reason = "its statements cannot be replayed, so their live "
+						  "executions will judge it";
+	if (member->harm != NULL)
+		verdict->reason =
+			psprintf("%s; shielded from %d, since %s", verdict->reason,
+					 verdict->shields.count, member->harm);
+}
+
+static Member *
+make_member(const QbCycle *cycle, QbOptimization *optimization)
+{
+	Member *member = palloc0(sizeof(Member));
+
+	member->verdict.optimization = optimization;
+	member->verdict.bytes = qb_mark_bytes(optimization);
+	member->lenient = optimization->state == QB_STATE_ACTIVE;
+	member->protected = optimization->by_person || !cycle->may_change;
+	if (member->lenient)
+	{
+		member->verdict.shields = qb_shapes_copy(&optimization->shields);
+		return member;
+	}
+
+	foreach_int(id, optimization->replaces)
+	{
+		const QbOptimization *old = qb_registry_find(cycle->registry, id);
+
+		if (old != NULL && old->state == QB_STATE_ACTIVE && !old->by_person)
+			member->verdict.replaces =
+				lappend_int(member->verdict.replaces, id);
+	}
+	return member;
+}
+
+static int
+larger_first(const ListCell *left, const ListCell *right)
+{
+	const QbVerdict *a = &((const Member *) lfirst(left))->verdict;
+	const QbVerdict *b = &((const Member *) lfirst(right))->verdict;
+
+	if (a->bytes != b->bytes)
+		return a->bytes > b->bytes ? -1 : 1;
+	return a->optimization->id < b->optimization->id ? -1 : 1;
+}
+
+QbJudgment *
+qb_judge(QbCycle *cycle, List *optimizations)
+{
+	Judge judge = {.cycle = cycle, .comparer = qb_compare_create()};
+	QbJudgment *judgment = palloc0(sizeof(QbJudgment));
+	List *statements = qb_task_statements_on(cycle, optimizations);
+	Oid relid = ((QbOptimization *) linitial(optimizations))->relid;
+	int steps = list_length(statements) + list_length(optimizations);
+	int done = 0;
+
+	qb_step_begin();
+	foreach_ptr(QbOptimization, optimization, optimizations)
+	{
+		judge.members =
+			lappend(judge.members, make_member(cycle, optimization));
+		judge.without.hidden =
+			lappend_int(judge.without.hidden, optimization->id);
+	}
+	qb_step_commit();
+	list_sort(judge.members, larger_first);
+
+	foreach_ptr(QbStatement, statement, statements)
+	{
+		QbStanding *standing = palloc0(sizeof(QbStanding));
+
+		qb_progress_report("measuring", relid, 100.0 * done++ / steps);
+		standing->statement = statement;
+		settle(&judge, standing);
+		judge.standings = lappend(judge.standings, standing);
+	}
+	foreach_ptr(Member, member, judge.members)
+	{
+		qb_progress_report("measuring", relid, 100.0 * done++ / steps);
+		weigh(&judge, member);
+	}
+
+	foreach_ptr(Member, member, judge.members)
+	{
+		if (!member->verdict.rejected)
+			sum_up(&judge, member);
+		judgment->verdicts = lappend(judgment->verdicts, &member->verdict);
+	}
+	judgment->standings = judge.standings;
+	return judgment;
+}

@@ -1,0 +1,198 @@
+/*
+ * leaves.c
+ *	  What the worker remembers about leaf tables between cycles.
+ *
+ * Nothing here is a decision: if the file is lost, leaves are watched afresh.
+ */
+#include "postgres.h"
+
+#include "libpq/pqformat.h"
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "utils/hsearch.h"
+#include "utils/lsyscache.h"
+#include "utils/timestamp.h"
+
+#include "base/compat.h"
+#include "base/compat_cycle.h"
+#include "base/settings.h"
+#include "base/statefile.h"
+#include "base/table.h"
+#include "worker/leaves.h"
+
+#define LEAVES_FILE_VERSION 1
+
+/* A leaf that we have seen written is quiet after this many naps without. */
+#define QUIET_NAPS 5
+
+static const QbCycle *current_cycle;
+static HTAB *leaves; /* QbLeaf; NULL until first needed */
+static bool changed;
+
+static char *
+file_name(void)
+{
+	return psprintf("%u.leaves", MyDatabaseId);
+}
+
+void
+qb_leaves_open(const QbCycle *cycle)
+{
+	current_cycle = cycle;
+	leaves = NULL;
+	changed = false;
+}
+
+static void
+load(void)
+{
+	HASHCTL control = {.keysize = sizeof(Oid),
+					   .entrysize = sizeof(QbLeaf),
+					   .hcxt = current_cycle->registry->context};
+	StringInfo file = qb_statefile_read(file_name(), LEAVES_FILE_VERSION);
+
+	leaves = hash_create("query_booster leaves", 64, &control,
+						 HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	while (file != NULL && file->cursor < file->len)
+	{
+		QbLeaf leaf;
+
+		leaf.relid = pq_getmsgint(file, 4);
+		leaf.writes = pq_getmsgint64(file);
+		leaf.quiet_since = pq_getmsgint64(file);
+		leaf.seen_written = pq_getmsgbyte(file);
+		leaf.ordering_id = (int) pq_getmsgint(file, 4);
+		leaf.writes_at_verdict = pq_getmsgint64(file);
+		leaf.verdict_at = pq_getmsgint64(file);
+		if (get_rel_relkind(leaf.relid) != '\0')
+			*(QbLeaf *) hash_search(leaves, &leaf.relid, HASH_ENTER, NULL) =
+				leaf;
+	}
+}
+
+void
+qb_leaves_save(void)
+{
+	StringInfoData file;
+	HASH_SEQ_STATUS scan;
+	QbLeaf *leaf;
+
+	if (leaves == NULL || !changed)
+		return;
+	initStringInfo(&file);
+	hash_seq_init(&scan, leaves);
+	while ((leaf = hash_seq_search(&scan)) != NULL)
+	{
+		pq_sendint32(&file, leaf->relid);
+		pq_sendint64(&file, leaf->writes);
+		pq_sendint64(&file, leaf->quiet_since);
+		pq_sendbyte(&file, leaf->seen_written);
+		pq_sendint32(&file, leaf->ordering_id);
+		pq_sendint64(&file, leaf->writes_at_verdict);
+		pq_sendint64(&file, leaf->verdict_at);
+	}
+	qb_statefile_write(file_name(), LEAVES_FILE_VERSION, &file, LOG);
+	changed = false;
+}
+
+void
+qb_leaves_forget(void)
+{
+	qb_statefile_remove(file_name());
+	qb_leaves_open(current_cycle);
+}
+
+QbLeaf *
+qb_leaves_get(Oid relid)
+{
+	PgStat_StatTabEntry *counters = pgstat_fetch_stat_tabentry(relid);
+	int64 writes = 0;
+	QbLeaf *leaf;
+	bool found;
+
+	if (counters != NULL)
+		writes = counters->tuples_inserted + counters->tuples_updated +
+				 counters->tuples_deleted;
+	if (leaves == NULL)
+		load();
+
+	leaf = hash_search(leaves, &relid, HASH_ENTER, &found);
+	if (!found)
+		*leaf = (QbLeaf){.relid = relid, .writes = -1};
+	if (leaf->writes != writes)
+	{
+		/* Zero means that a load had not been counted yet, or a crash. */
+		leaf->seen_written = leaf->writes > 0 && writes > leaf->writes;
+		leaf->writes = writes;
+		leaf->quiet_since = GetCurrentTimestamp();
+		changed = true;
+	}
+	return leaf;
+}
+
+void
+qb_leaves_note_verdict(Oid relid, int ordering_id)
+{
+	QbLeaf *leaf = qb_leaves_get(relid);
+
+	leaf->ordering_id = ordering_id;
+	leaf->writes_at_verdict = leaf->writes;
+	leaf->verdict_at = GetCurrentTimestamp();
+	changed = true;
+}
+
+/* Does a recorded statement keep writing to this table, and did it lately? */
+static bool
+has_regular_writer(Oid root, TimestampTz since)
+{
+	foreach_ptr(QbStatement, statement, current_cycle->statements)
+	{
+		if (statement->lifetime_calls < qb_min_calls ||
+			statement->last_seen < since)
+			continue;
+		foreach_ptr(QbWrite, write, statement->writes)
+			if (write->relid == root)
+				return true;
+	}
+	return false;
+}
+
+/*
+ * Among partitions, changes since the last ANALYZE tell the one that gets the
+ * ingest from its cold siblings, without waiting to see its counters move.
+ */
+static bool
+changed_since_analyze(Oid relid)
+{
+	PgStat_StatTabEntry *counters = pgstat_fetch_stat_tabentry(relid);
+
+	return counters != NULL && QB_CHANGES_SINCE_ANALYZE(counters) > 0;
+}
+
+/* For a leaf that we have only just begun to watch. */
+static bool
+looks_quiet(Oid relid, TimestampTz since)
+{
+	Oid root = qb_table_root(relid);
+
+	if (!has_regular_writer(root, since))
+		return true;
+	return root != relid && !changed_since_analyze(relid);
+}
+
+bool
+qb_leaves_is_quiet(Oid relid)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	TimestampTz long_ago =
+		TimestampTzPlusMilliseconds(now, -(int64) QUIET_NAPS * qb_naptime_ms);
+	const QbLeaf *leaf = qb_leaves_get(relid);
+
+	if (qb_settings_in_maintenance_window(now) ||
+		leaf->quiet_since <= long_ago)
+		return true;
+	if (leaf->seen_written)
+		return current_cycle->asked &&
+			   !has_regular_writer(qb_table_root(relid), long_ago);
+	return looks_quiet(relid, long_ago);
+}

@@ -1,0 +1,323 @@
+/*
+ * ordering.c
+ *	  Putting a table in order, leaf by leaf, and keeping it so.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_statistic.h"
+#include "parser/parser.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+#include "utils/timestamp.h"
+
+#include "base/compat.h"
+#include "base/progress.h"
+#include "base/settings.h"
+#include "base/table.h"
+#include "build/brakes.h"
+#include "worker/leaves.h"
+#include "worker/ordering.h"
+#include "worker/ordering_judge.h"
+#include "worker/track.h"
+#include "worker/trial.h"
+
+/* A leaf whose leading column is this well correlated is in order. */
+#define ORDERED_CORRELATION 0.95
+
+/* The share of its rows that must change before a leaf is looked at again. */
+#define DECAY_SHARE 0.1
+
+/* A leaf of a few pages is read as quickly in any order. */
+#define MIN_LEAF_BYTES (32 * BLCKSZ)
+
+/* One go over a table's leaves. */
+typedef struct Pass
+{
+	QbOptimization *ordering;
+	List *companions;
+	MemoryContext context;
+	Oid leaf; /* the one in hand */
+
+	int reordered;
+	QbVerdict verdict; /* over the leaves that were reordered */
+	char *objection;   /* why a leaf never will be */
+	char *obstacle;	   /* why one has to wait */
+} Pass;
+
+bool
+qb_ordering_is_possible(Oid leaf)
+{
+	return qb_reorder_refusal(leaf) == NULL && qb_leaves_is_quiet(leaf);
+}
+
+/* The ordering's first column in this leaf, unless it is an expression. */
+static AttrNumber
+leading_column(const QbOptimization *ordering, Oid leaf)
+{
+	RawStmt *parsed = linitial(
+		raw_parser(psprintf("CREATE INDEX ON t %s", ordering->definition),
+				   RAW_PARSE_DEFAULT));
+	IndexElem *first =
+		linitial(castNode(IndexStmt, parsed->stmt)->indexParams);
+
+	return first->name ? get_attnum(leaf, first->name) : InvalidAttrNumber;
+}
+
+/* By the last ANALYZE; false if that does not say. */
+static bool
+is_in_order(const QbOptimization *ordering, Oid leaf)
+{
+	HeapTuple statistics = SearchSysCache3(
+		STATRELATTINH, ObjectIdGetDatum(leaf),
+		Int16GetDatum(leading_column(ordering, leaf)), BoolGetDatum(false));
+	AttStatsSlot slot;
+	bool ordered = false;
+
+	if (!HeapTupleIsValid(statistics))
+		return false;
+	if (get_attstatsslot(&slot, statistics, STATISTIC_KIND_CORRELATION,
+						 InvalidOid, ATTSTATSSLOT_NUMBERS))
+	{
+		ordered = slot.numbers[0] >= ORDERED_CORRELATION ||
+				  slot.numbers[0] <= -ORDERED_CORRELATION;
+		free_attstatsslot(&slot);
+	}
+	ReleaseSysCache(statistics);
+	return ordered;
+}
+
+static double
+row_count(Oid leaf)
+{
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(leaf));
+	double rows;
+
+	if (!HeapTupleIsValid(tuple))
+		return 0;
+	rows = ((Form_pg_class) GETSTRUCT(tuple))->reltuples;
+	ReleaseSysCache(tuple);
+	return Max(rows, 1);
+}
+
+/*
+ * Has the disorder of a leaf cost its statements what a rewrite would?  Each
+ * call is taken to lose the measured gain times the share of rows changed.
+ */
+static bool
+decay_pays(QbCycle *cycle, const QbOptimization *ordering, const QbLeaf *leaf,
+		   double changed_share)
+{
+	double gain_ms = (ordering->before_ms - ordering->after_ms) /
+					 Max(ordering->serves.count, 1);
+	List *served = qb_task_statements_served(cycle, ordering);
+	double calls = 0;
+
+	foreach_ptr(QbStatement, statement, served)
+		calls +=
+			qb_track_since(qb_registry_track(cycle->registry, &statement->key),
+						   statement, leaf->verdict_at)
+				.calls;
+	return calls * gain_ms * Min(changed_share, 1) >
+		   ordering->estimated_build_ms;
+}
+
+static bool
+needs_order(QbCycle *cycle, const QbOptimization *ordering, Oid relid)
+{
+	const QbLeaf *leaf = qb_leaves_get(relid);
+	double changed_share;
+
+	if (qb_table_bytes(relid) < MIN_LEAF_BYTES)
+		return false;
+	if (ordering->state != QB_STATE_ACTIVE)
+		return true;
+	if (leaf->ordering_id != ordering->id)
+		return !is_in_order(ordering, relid);
+
+	/* The server's counters start again after a crash. */
+	changed_share = (double) (leaf->writes >= leaf->writes_at_verdict
+								  ? leaf->writes - leaf->writes_at_verdict
+								  : leaf->writes) /
+					row_count(relid);
+	return changed_share >= DECAY_SHARE && !is_in_order(ordering, relid) &&
+		   (cycle->asked || decay_pays(cycle, ordering, leaf, changed_share));
+}
+
+/* Is the leaf in hand to be rewritten now?  If not, the pass learns why. */
+static bool
+is_ready(QbCycle *cycle, Pass *pass)
+{
+	const char *cause;
+
+	if (!needs_order(cycle, pass->ordering, pass->leaf))
+		return false;
+	cause = qb_reorder_refusal(pass->leaf);
+	if (cause == NULL)
+		cause = qb_table_refusal(pass->ordering->relid);
+	if (cause == NULL && !qb_leaves_is_quiet(pass->leaf))
+		cause = "the table is being written to";
+	if (cause == NULL)
+		cause = qb_brakes_check(pass->leaf, qb_table_bytes(pass->leaf));
+	if (cause != NULL)
+		pass->obstacle = MemoryContextStrdup(pass->context, cause);
+	return cause == NULL;
+}
+
+static void
+note_success(Pass *pass, const QbOrderingJudge *judge)
+{
+	MemoryContext previous = MemoryContextSwitchTo(pass->context);
+
+	pass->reordered++;
+	pass->verdict.before_ms += judge->before_ms;
+	pass->verdict.after_ms += judge->after_ms;
+	for (int i = 0; i < judge->serves.count; i++)
+		qb_shapes_add(&pass->verdict.serves, judge->serves.items[i]);
+	MemoryContextSwitchTo(previous);
+}
+
+static void
+order_leaf(QbCycle *cycle, void *arg)
+{
+	Pass *pass = arg;
+	QbOptimization *ordering = pass->ordering;
+	MemoryContext context = CurrentMemoryContext;
+	bool may_block = qb_settings_in_maintenance_window(GetCurrentTimestamp());
+	QbOrderingJudge *judge;
+	QbReorderResult result;
+	char *reason = NULL;
+	bool ready;
+
+	qb_step_begin();
+	ready = is_ready(cycle, pass);
+	qb_step_commit();
+	if (!ready)
+		return;
+
+	if (ordering->state == QB_STATE_RECOMMENDED)
+		qb_task_decide(cycle, ordering, QB_STATE_BUILDING,
+					   pstrdup(ordering->reason));
+	judge = qb_ordering_judge_create(cycle, ordering, pass->companions);
+	qb_worker_set_may_block(may_block);
+	qb_worker_set_deadline(qb_max_build_time_ms);
+	result = qb_reorder_leaf(pass->leaf, ordering->definition, may_block,
+							 &judge->callbacks, &reason);
+	qb_worker_set_deadline(0);
+	qb_worker_set_may_block(false);
+	MemoryContextSwitchTo(context);
+
+	if (result == QB_REORDER_BUSY)
+	{
+		pass->obstacle = MemoryContextStrdup(pass->context, reason);
+		if (ordering->state == QB_STATE_ACTIVE)
+			qb_task_back_off(cycle, ordering);
+		return;
+	}
+	if (result == QB_REORDER_DONE)
+		note_success(pass, judge);
+	else
+		pass->objection = MemoryContextStrdup(
+			pass->context, judge->objection ? judge->objection : reason);
+
+	qb_step_begin();
+	qb_leaves_note_verdict(pass->leaf, ordering->id);
+	qb_step_commit();
+	qb_leaves_save();
+}
+
+/* Make the ordering active, or add to its figures if it is. */
+static void
+publish(QbCycle *cycle, Pass *pass)
+{
+	QbOptimization *ordering = pass->ordering;
+	QbVerdict *verdict = &pass->verdict;
+
+	verdict->optimization = ordering;
+	verdict->reason = psprintf(
+		"measured: reordering %d %s took the scans of %d %s from %.3f ms to "
+		"%.3f ms",
+		pass->reordered, pass->reordered == 1 ? "table" : "tables",
+		verdict->serves.count,
+		verdict->serves.count == 1 ? "statement" : "statements",
+		verdict->before_ms, verdict->after_ms);
+	if (ordering->state == QB_STATE_ACTIVE)
+	{
+		for (int i = 0; i < ordering->serves.count; i++)
+			qb_shapes_add(&verdict->serves, ordering->serves.items[i]);
+		verdict->before_ms = Max(verdict->before_ms, ordering->before_ms);
+		verdict->after_ms = Max(verdict->after_ms, ordering->after_ms);
+		ordering->failed_attempts = 0;
+	}
+
+	qb_step_begin();
+	qb_trial_accept(cycle, verdict);
+	qb_step_commit();
+	qb_registry_save(cycle->registry);
+}
+
+static Pass *
+go_over_leaves(QbCycle *cycle, QbOptimization *ordering, List *companions)
+{
+	Pass *pass = palloc0(sizeof(Pass));
+	List *leaves;
+	int done = 0;
+
+	pass->ordering = ordering;
+	pass->companions = companions;
+	pass->context = CurrentMemoryContext;
+	qb_step_begin();
+	leaves = qb_table_leaves(ordering->relid);
+	qb_step_commit();
+
+	foreach_oid(leaf, leaves)
+	{
+		QbFailure *failure;
+
+		if (ordering->state != QB_STATE_ACTIVE)
+			qb_progress_report("reordering", ordering->relid,
+							   100.0 * done++ / list_length(leaves));
+		pass->leaf = leaf;
+		failure = qb_task_run(cycle, order_leaf, pass);
+		if (failure != NULL)
+		{
+			pass->obstacle = failure->reason;
+			if (ordering->state == QB_STATE_ACTIVE)
+				qb_task_back_off(cycle, ordering);
+		}
+		if (cycle->stopping)
+			break;
+	}
+	if (pass->reordered > 0)
+		publish(cycle, pass);
+	if (pass->obstacle != NULL)
+		qb_task_wake_soon(cycle);
+	return pass;
+}
+
+void
+qb_ordering_try(QbCycle *cycle, QbOptimization *ordering, List *companions)
+{
+	Pass *pass = go_over_leaves(cycle, ordering, companions);
+
+	if (pass->reordered > 0)
+		return;
+	if (pass->objection == NULL && pass->obstacle != NULL)
+	{
+		qb_trial_postpone(cycle, ordering, pass->obstacle);
+		return;
+	}
+	ordering->by_person = false;
+	cycle->reconsider = true;
+	qb_task_decide(cycle, ordering, QB_STATE_BANNED,
+				   pass->objection ? pass->objection
+								   : "the table is too small to gain from it");
+}
+
+void
+qb_ordering_maintain(QbCycle *cycle, QbOptimization *ordering)
+{
+	if (qb_task_is_due(cycle, ordering))
+		go_over_leaves(cycle, ordering, NIL);
+}

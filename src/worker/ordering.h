@@ -1,0 +1,24 @@
+/*
+ * ordering.h
+ *	  Putting a table in order, leaf by leaf, and keeping it so.
+ */
+#ifndef QB_WORKER_ORDERING_H
+#define QB_WORKER_ORDERING_H
+
+#include "worker/task.h"
+
+/* Could this leaf be reordered now?  Needs a transaction. */
+extern bool qb_ordering_is_possible(Oid leaf);
+
+/*
+ * Try a recommended ordering on each quiet leaf, with the hidden indexes
+ * (QbOptimization) that go with it.  It ends up active if any leaf was
+ * reordered, banned if measurement said no, and otherwise recommended.
+ */
+extern void qb_ordering_try(QbCycle *cycle, QbOptimization *ordering,
+							List *companions);
+
+/* Extend an active ordering to leaves that have gone cold or decayed. */
+extern void qb_ordering_maintain(QbCycle *cycle, QbOptimization *ordering);
+
+#endif /* QB_WORKER_ORDERING_H */

@@ -1,0 +1,351 @@
+/*
+ * ordering_judge.c
+ *	  Measuring a leaf's statements before and after it is reordered.
+ *
+ * One partition is a small part of a statement, so there the scan nodes on it
+ * are timed instead of the whole.  The old and the new order cannot take
+ * turns, which leaves more room for noise than other trials do: a difference
+ * in time counts only if buffers bear it out or if it is large.
+ */
+#include "postgres.h"
+
+#include "executor/instrument.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+
+#include "base/compat.h"
+#include "base/settings.h"
+#include "worker/ordering_judge.h"
+
+/* A ratio of times that is believed without the support of buffers. */
+#define UNSUPPORTED_RATIO 1.5
+
+/* Once a statement has taken this long, its other exemplars are left out. */
+#define STATEMENT_BUDGET_MS 1500.0
+
+#define MAX_RUNS 5
+#define MIN_LOSS_MS 0.05
+
+/* The runs of one exemplar in one order. */
+typedef struct Series
+{
+	QbTimings whole;
+	QbTimings part; /* spent on the leaf */
+} Series;
+
+typedef struct Probe
+{
+	const QbStatement *statement;
+	const QbExemplar *exemplar;
+	const QbLayout *layout; /* the better one in the old order */
+	double published_ms;	/* at least what users' calls take today */
+	Series before;
+	Series after;
+} Probe;
+
+typedef struct LeafWork
+{
+	Oid leaf;
+	double ms;
+	double buffers;
+} LeafWork;
+
+static const QbLayout published_layout = {0};
+
+static bool
+add_leaf_work(PlanState *node, void *arg)
+{
+	LeafWork *work = arg;
+	Instrumentation *counted = node->instrument;
+
+	if ((IsA(node, SeqScanState) || IsA(node, IndexScanState) ||
+		 IsA(node, IndexOnlyScanState) || IsA(node, BitmapHeapScanState)) &&
+		counted != NULL &&
+		RelationGetRelid(((ScanState *) node)->ss_currentRelation) ==
+			work->leaf)
+	{
+		InstrEndLoop(counted);
+		work->ms += counted->total * 1000;
+		work->buffers += (double) (counted->bufusage.shared_blks_hit +
+								   counted->bufusage.shared_blks_read);
+		return false;
+	}
+	return planstate_tree_walker(node, add_leaf_work, arg);
+}
+
+static void
+inspect_run(QueryDesc *run, void *arg)
+{
+	add_leaf_work(run->planstate, arg);
+}
+
+/* Add one run to the series.  Returns whether it finished. */
+static bool
+run_once(const QbReplay *replay, const QbLayout *layout, Oid leaf,
+		 double limit_ms, Series *series)
+{
+	bool by_node = get_rel_relispartition(leaf);
+	LeafWork work = {.leaf = leaf};
+	QbMeasurement result;
+
+	if (!qb_replay_run(replay, layout, limit_ms, by_node ? inspect_run : NULL,
+					   &work, &result))
+		return false;
+	qb_timings_add(&series->whole, result.ms, result.buffers, result.cut_off);
+	if (by_node && !result.cut_off)
+		qb_timings_add(&series->part, work.ms, work.buffers, false);
+	else
+		qb_timings_add(&series->part, result.ms, result.buffers,
+					   result.cut_off);
+	return !result.cut_off;
+}
+
+/* Repeat a run that has finished once, unless it never came to the leaf. */
+static void
+repeat(const QbReplay *replay, const QbLayout *layout, Oid leaf,
+	   Series *series)
+{
+	int wanted = Min(qb_timings_runs_wanted(series->whole.best_ms), MAX_RUNS);
+
+	for (int i = 1; i < wanted && series->part.buffers > 0; i++)
+		run_once(replay, layout, leaf,
+				 qb_timings_cut_off(series->whole.best_ms), series);
+}
+
+static bool
+plans_differ(const QbReplay *replay, const QbLayout *layout)
+{
+	PlannedStmt *published = qb_replay_plan(replay, &published_layout);
+	PlannedStmt *other = qb_replay_plan(replay, layout);
+
+	return published != NULL && other != NULL &&
+		   qb_replay_plan_signature(published) !=
+			   qb_replay_plan_signature(other);
+}
+
+/* Measure in the old order.  Returns false if the exemplar tells nothing. */
+static bool
+probe_before(const QbOrderingJudge *judge, Probe *probe, Oid leaf)
+{
+	QbReplay *replay = qb_replay_prepare(probe->statement, probe->exemplar);
+	double limit_ms =
+		qb_timings_cut_off(2 * probe->exemplar->elapsed_ms + 500);
+	Series published = {0};
+
+	if (replay->cannot_run != NULL)
+		return false;
+
+	probe->layout = &judge->with_set;
+	if (run_once(replay, probe->layout, leaf, limit_ms, &probe->before))
+	{
+		repeat(replay, probe->layout, leaf, &probe->before);
+		limit_ms = qb_timings_cut_off(probe->before.whole.best_ms);
+	}
+	probe->published_ms = probe->before.whole.best_ms;
+
+	if (plans_differ(replay, probe->layout))
+	{
+		if (run_once(replay, &published_layout, leaf, limit_ms, &published) &&
+			published.whole.best_ms < probe->before.whole.best_ms)
+		{
+			probe->layout = &published_layout;
+			repeat(replay, probe->layout, leaf, &published);
+			probe->before = published;
+		}
+		probe->published_ms = published.whole.best_ms;
+	}
+	return probe->before.whole.count > 0 && probe->before.part.buffers > 0;
+}
+
+static void
+measure_before(Oid leaf, void *arg)
+{
+	QbOrderingJudge *judge = arg;
+	MemoryContext scratch = AllocSetContextCreate(
+		CurrentMemoryContext, "query_booster probe", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext previous = MemoryContextSwitchTo(judge->context);
+
+	judge->probes = NIL;
+	foreach_ptr(QbStatement, statement, judge->statements)
+	{
+		double spent_ms = 0;
+
+		foreach_ptr(QbExemplar, exemplar, statement->exemplars)
+		{
+			Probe *probe = palloc0(sizeof(Probe));
+			bool useful;
+
+			probe->statement = statement;
+			probe->exemplar = exemplar;
+			MemoryContextSwitchTo(scratch);
+			useful = probe_before(judge, probe, leaf);
+			MemoryContextSwitchTo(judge->context);
+			MemoryContextReset(scratch);
+
+			if (useful)
+				judge->probes = lappend(judge->probes, probe);
+			spent_ms += probe->before.whole.best_ms;
+			if (spent_ms > STATEMENT_BUDGET_MS)
+				break;
+		}
+	}
+	MemoryContextSwitchTo(previous);
+	MemoryContextDelete(scratch);
+}
+
+static bool
+exceeds(const QbTimings *slow, const QbTimings *fast, double ratio)
+{
+	if (slow->buffers <= fast->buffers * QB_LOSS_RATIO)
+		ratio = Max(ratio, UNSUPPORTED_RATIO);
+	return qb_timings_exceed(slow, fast, ratio);
+}
+
+/* Is it slower than before, and not just less fast than the set makes it? */
+static bool
+loses(const Probe *probe)
+{
+	const Series *after = &probe->after;
+
+	return exceeds(&after->part, &probe->before.part, QB_LOSS_RATIO) &&
+		   after->part.best_ms - probe->before.part.best_ms > MIN_LOSS_MS &&
+		   after->whole.best_ms > probe->published_ms;
+}
+
+static Series
+run_series(const QbReplay *replay, const QbLayout *layout, Oid leaf,
+		   double limit_ms)
+{
+	Series series = {0};
+
+	/* The first run finds the new files cold. */
+	for (int attempt = 0; attempt < 2; attempt++)
+	{
+		if (run_once(replay, layout, leaf, limit_ms, &series))
+		{
+			repeat(replay, layout, leaf, &series);
+			break;
+		}
+	}
+	return series;
+}
+
+static void
+probe_after(const QbOrderingJudge *judge, Probe *probe, Oid leaf)
+{
+	QbReplay *replay = qb_replay_prepare(probe->statement, probe->exemplar);
+	double limit_ms = qb_timings_cut_off(probe->before.whole.best_ms);
+	Series other;
+
+	probe->after = run_series(replay, &judge->with_set, leaf, limit_ms);
+	if (!loses(probe))
+		return;
+
+	/* A shield can spare it the set.  If not, this is a second chance. */
+	other = run_series(replay, &published_layout, leaf, limit_ms);
+	if (other.whole.count > 0 &&
+		other.whole.best_ms < probe->after.whole.best_ms)
+		probe->after = other;
+}
+
+/* Add up one statement's probes.  Returns the time that its calls save. */
+static double
+weigh_statement(QbOrderingJudge *judge, const QbStatement *statement)
+{
+	double gain_ratio = qb_timings_gain_ratio(qb_min_gain);
+	double before_ms = 0;
+	double after_ms = 0;
+	bool gains = false;
+	bool suffers = false;
+	int count = 0;
+
+	foreach_ptr(Probe, probe, judge->probes)
+	{
+		const QbTimings *before = &probe->before.part;
+		const QbTimings *after = &probe->after.part;
+
+		if (probe->statement != statement)
+			continue;
+		count++;
+		before_ms += before->best_ms;
+		after_ms += after->best_ms;
+		gains |= exceeds(before, after, gain_ratio);
+		suffers |= exceeds(after, before, QB_LOSS_RATIO);
+	}
+	if (gains && before_ms >= after_ms * gain_ratio)
+	{
+		qb_shapes_add(&judge->serves, statement->key.shape);
+		judge->before_ms += before_ms / count;
+		judge->after_ms += after_ms / count;
+	}
+	if (!gains && !suffers)
+		return 0;
+	return (before_ms - after_ms) / count * statement->calls;
+}
+
+static char *
+find_objection(QbOrderingJudge *judge, Oid leaf)
+{
+	MemoryContext scratch = AllocSetContextCreate(
+		CurrentMemoryContext, "query_booster probe", ALLOCSET_DEFAULT_SIZES);
+	double saved_ms = 0;
+
+	foreach_ptr(Probe, probe, judge->probes)
+	{
+		MemoryContextSwitchTo(scratch);
+		probe_after(judge, probe, leaf);
+		MemoryContextSwitchTo(judge->context);
+		MemoryContextReset(scratch);
+		if (loses(probe))
+			return psprintf(
+				"slower: in the new order a statement took %.3f "
+				"ms and read %.0f buffers, against %.3f ms and "
+				"%.0f buffers",
+				probe->after.part.best_ms, probe->after.part.buffers,
+				probe->before.part.best_ms, probe->before.part.buffers);
+	}
+
+	foreach_ptr(QbStatement, statement, judge->statements)
+		saved_ms += weigh_statement(judge, statement);
+	if (!judge->needs_gain)
+		return NULL;
+	if (judge->probes == NIL)
+		return "no statement that reads it can be replayed, and an ordering "
+			   "cannot be undone";
+	if (judge->serves.count == 0)
+		return "no clear gain: no statement was faster in the new order by "
+			   "query_booster.min_gain";
+	if (saved_ms <= 0)
+		return "no clear gain: some statements gained less than others lost";
+	return NULL;
+}
+
+static bool
+approve(Oid leaf, void *arg)
+{
+	QbOrderingJudge *judge = arg;
+	MemoryContext previous = MemoryContextSwitchTo(judge->context);
+
+	judge->objection = find_objection(judge, leaf);
+	MemoryContextSwitchTo(previous);
+	return judge->objection == NULL;
+}
+
+QbOrderingJudge *
+qb_ordering_judge_create(const QbCycle *cycle, QbOptimization *ordering,
+						 List *companions)
+{
+	QbOrderingJudge *judge = palloc0(sizeof(QbOrderingJudge));
+
+	judge->callbacks = (QbReorderJudge){measure_before, approve, judge};
+	judge->context = CurrentMemoryContext;
+	judge->statements = qb_task_statements_on(cycle, list_make1(ordering));
+	judge->needs_gain =
+		!ordering->by_person || ordering->state == QB_STATE_ACTIVE;
+	foreach_ptr(QbOptimization, companion, companions)
+		judge->with_set.shown =
+			lappend_int(judge->with_set.shown, companion->id);
+	return judge;
+}

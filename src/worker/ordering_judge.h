@@ -1,0 +1,35 @@
+/*
+ * ordering_judge.h
+ *	  Measuring a leaf's statements before and after it is reordered.
+ */
+#ifndef QB_WORKER_ORDERING_JUDGE_H
+#define QB_WORKER_ORDERING_JUDGE_H
+
+#include "build/reorder.h"
+#include "worker/task.h"
+
+typedef struct QbOrderingJudge
+{
+	QbReorderJudge callbacks;
+	MemoryContext context;
+	List *statements;
+	QbLayout with_set; /* shows the indexes that are on trial */
+	bool needs_gain;
+	List *probes;
+
+	/* The findings.  Times are per call, for the scans of this leaf. */
+	QbShapes serves;
+	double before_ms;
+	double after_ms;
+	char *objection; /* why it said no */
+} QbOrderingJudge;
+
+/*
+ * A judge for one leaf, in the current memory context.  companions are the
+ * hidden indexes (QbOptimization) that are meant to go with the ordering.
+ */
+extern QbOrderingJudge *qb_ordering_judge_create(const QbCycle *cycle,
+												 QbOptimization *ordering,
+												 List *companions);
+
+#endif /* QB_WORKER_ORDERING_JUDGE_H */

@@ -1,0 +1,79 @@
+/*
+ * task.h
+ *	  What the parts of a job share: its state, and tasks that may fail.
+ */
+#ifndef QB_WORKER_TASK_H
+#define QB_WORKER_TASK_H
+
+#include "build/step.h"
+#include "registry/registry.h"
+#include "replay/compare.h"
+#include "worker/worker.h"
+
+typedef struct QbCycle
+{
+	QbRegistry *registry;
+	List *statements; /* QbStatement, as of started_at */
+	TimestampTz started_at;
+	bool asked;		  /* a person is waiting: no back-off, no thrift */
+	bool may_change;  /* build and drop of our own accord */
+	bool stopping;	  /* told to wind up */
+	bool reconsider;  /* a verdict has outdated the advice */
+	TimestampTz wake; /* when the next cycle is due, or 0 */
+} QbCycle;
+
+typedef struct QbFailure
+{
+	QbInterruption interruption;
+	char *reason; /* never holds constants */
+} QbFailure;
+
+typedef void (*QbTask)(QbCycle *cycle, void *arg);
+
+/*
+ * Run task outside any transaction, in a memory context that ends with it.
+ * Returns NULL, or else what went wrong, with everything rolled back.
+ */
+extern QbFailure *qb_task_run(QbCycle *cycle, QbTask task, void *arg);
+
+/* Compare in a transaction of its own, so that no lock is held for long. */
+extern QbComparison *qb_task_compare(QbComparer *comparer,
+									 const QbQuestion *question);
+
+/* Change the state in the current transaction, and tell whoever is waiting. */
+extern void qb_task_record(QbCycle *cycle, QbOptimization *optimization,
+						   QbState state, const char *reason);
+
+/* The same in a transaction of its own, and durably. */
+extern void qb_task_decide(QbCycle *cycle, QbOptimization *optimization,
+						   QbState state, const char *reason);
+
+/* Drop its objects, if it has any.  On failure a later sweep will. */
+extern void qb_task_drop(QbCycle *cycle, QbOptimization *optimization);
+
+/* Decide on a state in which it does not exist, and drop it. */
+extern void qb_task_retire(QbCycle *cycle, QbOptimization *optimization,
+						   QbState state, const char *reason);
+
+/* Count a failed attempt, and set the time of the next. */
+extern void qb_task_back_off(QbCycle *cycle, QbOptimization *optimization);
+
+/* Is it free of back-off?  If not, ask for a cycle when it will be. */
+extern bool qb_task_is_due(QbCycle *cycle, const QbOptimization *optimization);
+
+/* Add to its reason, without an event, what it is waiting for. */
+extern void qb_task_note_wait(QbCycle *cycle, QbOptimization *optimization,
+							  const char *cause);
+
+/* Ask for a cycle no later than this, or after the next nap. */
+extern void qb_task_wake_at(QbCycle *cycle, TimestampTz when);
+extern void qb_task_wake_soon(QbCycle *cycle);
+
+/* The statements that touch any of these optimizations' tables. */
+extern List *qb_task_statements_on(const QbCycle *cycle, List *optimizations);
+
+/* The statements that it serves. */
+extern List *qb_task_statements_served(const QbCycle *cycle,
+									   const QbOptimization *optimization);
+
+#endif /* QB_WORKER_TASK_H */

@@ -1,0 +1,111 @@
+/*
+ * track.c
+ *	  How statements fare in users' sessions, from one cycle to the next.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/timestamp.h"
+
+#include "base/compat.h"
+#include "worker/track.h"
+#include "workload/store.h"
+
+static QbSpan
+span_from(const QbReading *reading, const QbStatement *statement)
+{
+	QbSpan span = {.calls = statement->lifetime_calls};
+	double total_ms = statement->lifetime_ms;
+
+	/* The counters start again when a statement is evicted and comes back. */
+	if (reading != NULL && reading->at >= statement->first_seen &&
+		reading->calls <= span.calls)
+	{
+		span.calls -= reading->calls;
+		total_ms -= reading->total_ms;
+	}
+	if (span.calls > 0)
+		span.mean_ms = total_ms / span.calls;
+	return span;
+}
+
+QbSpan
+qb_track_latest(const QbTrack *track, const QbStatement *statement)
+{
+	return span_from(track->readings ? llast(track->readings) : NULL,
+					 statement);
+}
+
+QbSpan
+qb_track_since(const QbTrack *track, const QbStatement *statement,
+			   TimestampTz since)
+{
+	foreach_ptr(QbReading, reading, track->readings)
+		if (reading->at >= since)
+			return span_from(reading, statement);
+	return qb_track_latest(track, statement);
+}
+
+static void
+add_reading(QbCycle *cycle, QbTrack *track, const QbStatement *statement)
+{
+	MemoryContext previous = MemoryContextSwitchTo(cycle->registry->context);
+	QbReading *reading = palloc(sizeof(QbReading));
+
+	reading->at = GetCurrentTimestamp();
+	reading->calls = statement->lifetime_calls;
+	reading->total_ms = statement->lifetime_ms;
+	track->readings = lappend(track->readings, reading);
+	MemoryContextSwitchTo(previous);
+}
+
+void
+qb_track_read(QbCycle *cycle, const QbStatement *statement)
+{
+	QbTrack *track = qb_registry_track(cycle->registry, &statement->key);
+
+	/* Publication takes readings that are newer than the cycle's copy. */
+	if (track->readings != NIL &&
+		((QbReading *) llast(track->readings))->at >= cycle->started_at)
+		return;
+	if (qb_track_latest(track, statement).calls > 0)
+		add_reading(cycle, track, statement);
+}
+
+static const QbStatement *
+find_statement(List *statements, const QbStatement *wanted)
+{
+	foreach_ptr(QbStatement, statement, statements)
+		if (memcmp(&statement->key, &wanted->key, sizeof(QbStatementKey)) == 0)
+			return statement;
+	return wanted;
+}
+
+void
+qb_track_published(QbCycle *cycle, List *standings)
+{
+	/* Calls made while we were building ran under the old layout. */
+	List *current = qb_store_read(MyDatabaseId);
+
+	foreach_ptr(QbStanding, standing, standings)
+	{
+		const QbComparison *found = standing->comparison;
+		const QbStatement *statement =
+			find_statement(current, standing->statement);
+		QbTrack *track = qb_registry_track(cycle->registry, &statement->key);
+
+		if (found->planned && !found->differs && track->checked_at != 0)
+			continue;
+		track->checked_ms =
+			found->measured
+				? found->after.ms
+				: qb_track_since(track, statement, track->checked_at).mean_ms;
+		if (track->checked_ms == 0 || (!found->measured && !track->checked_at))
+			track->checked_ms = statement->recent_ms;
+		track->checked_buffers = statement->recent_buffers;
+		track->checked_at = GetCurrentTimestamp();
+		if (found->differs)
+			track->plans_tried_at = 0;
+		add_reading(cycle, track, statement);
+	}
+}

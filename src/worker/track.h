@@ -1,0 +1,31 @@
+/*
+ * track.h
+ *	  How statements fare in users' sessions, from one cycle to the next.
+ */
+#ifndef QB_WORKER_TRACK_H
+#define QB_WORKER_TRACK_H
+
+#include "worker/judge.h"
+
+/* Live executions over some span of time. */
+typedef struct QbSpan
+{
+	double calls;
+	double mean_ms;
+} QbSpan;
+
+/* The executions since the first reading taken at or after this time. */
+extern QbSpan qb_track_since(const QbTrack *track,
+							 const QbStatement *statement, TimestampTz since);
+
+/* The executions since the last reading. */
+extern QbSpan qb_track_latest(const QbTrack *track,
+							  const QbStatement *statement);
+
+/* Add a reading, unless nothing has run since the last. */
+extern void qb_track_read(QbCycle *cycle, const QbStatement *statement);
+
+/* Start watching these statements (QbStanding) under a new layout. */
+extern void qb_track_published(QbCycle *cycle, List *standings);
+
+#endif /* QB_WORKER_TRACK_H */

@@ -1,0 +1,213 @@
+/*
+ * trial.c
+ *	  Building a set of recommendations, and keeping what helps.
+ *
+ * The intent is saved first, then the indexes are built hidden.  Orderings
+ * come next, since an index and an ordering may each be useless without the
+ * other.  All verdicts are published in one transaction.
+ */
+#include "postgres.h"
+
+#include "utils/timestamp.h"
+
+#include "base/compat.h"
+#include "base/progress.h"
+#include "base/settings.h"
+#include "base/table.h"
+#include "build/brakes.h"
+#include "build/build.h"
+#include "worker/ordering.h"
+#include "worker/track.h"
+#include "worker/trial.h"
+
+typedef struct Trial
+{
+	List *built;	  /* QbOptimization: hidden, awaiting a verdict */
+	List *incomplete; /* OIDs of tables where part of the set is missing */
+} Trial;
+
+void
+qb_trial_postpone(QbCycle *cycle, QbOptimization *optimization,
+				  const char *cause)
+{
+	if (cycle->stopping)
+		qb_task_wake_soon(cycle);
+	else
+		qb_task_back_off(cycle, optimization);
+	optimization->by_person = false;
+	qb_task_retire(cycle, optimization, QB_STATE_RECOMMENDED,
+				   psprintf("will be tried again: %s", cause));
+}
+
+void
+qb_trial_accept(QbCycle *cycle, const QbVerdict *verdict)
+{
+	QbOptimization *optimization = verdict->optimization;
+	MemoryContext previous = MemoryContextSwitchTo(cycle->registry->context);
+
+	if (verdict->serves.count > 0)
+		optimization->serves = qb_shapes_copy(&verdict->serves);
+	optimization->shields = qb_shapes_copy(&verdict->shields);
+	optimization->before_ms = verdict->before_ms;
+	optimization->after_ms = verdict->after_ms;
+	if (verdict->plan_after != NULL)
+	{
+		optimization->plan_before = pstrdup(verdict->plan_before);
+		optimization->plan_after = pstrdup(verdict->plan_after);
+	}
+	MemoryContextSwitchTo(previous);
+
+	optimization->last_measured = GetCurrentTimestamp();
+	if (optimization->state != QB_STATE_ACTIVE)
+	{
+		optimization->last_used = optimization->last_measured;
+		optimization->scans_seen = 0;
+		optimization->failed_attempts = 0;
+		optimization->retry_at = 0;
+	}
+	qb_task_record(cycle, optimization, QB_STATE_ACTIVE, verdict->reason);
+}
+
+/* Record one verdict.  Returns the optimizations that are to be dropped. */
+static List *
+record_verdict(QbCycle *cycle, const Trial *trial, const QbVerdict *verdict)
+{
+	QbOptimization *optimization = verdict->optimization;
+	List *losers = NIL;
+
+	if (verdict->rejected &&
+		list_member_oid(trial->incomplete, optimization->relid))
+	{
+		qb_task_back_off(cycle, optimization);
+		qb_task_record(cycle, optimization, QB_STATE_RECOMMENDED,
+					   "will be tried again: it did not help without the rest "
+					   "of its set, which had to wait");
+		return list_make1(optimization);
+	}
+
+	cycle->reconsider |= verdict->rejected || verdict->shields.count > 0;
+	if (verdict->rejected)
+	{
+		qb_task_record(cycle, optimization, QB_STATE_BANNED, verdict->reason);
+		return list_make1(optimization);
+	}
+
+	qb_trial_accept(cycle, verdict);
+	foreach_int(id, verdict->replaces)
+	{
+		QbOptimization *old = qb_registry_find(cycle->registry, id);
+
+		if (old->state != QB_STATE_ACTIVE)
+			continue;
+		qb_task_record(
+			cycle, old, QB_STATE_SUPERSEDED,
+			psprintf("optimization %d does its work", optimization->id));
+		losers = lappend(losers, old);
+	}
+	return losers;
+}
+
+static void
+judge_and_publish(QbCycle *cycle, void *arg)
+{
+	Trial *trial = arg;
+	QbJudgment *judgment;
+	List *losers = NIL;
+
+	qb_progress_stop_point("trial");
+	judgment = qb_judge(cycle, trial->built);
+	qb_progress_stop_point("judged");
+
+	qb_step_begin();
+	foreach_ptr(QbVerdict, verdict, judgment->verdicts)
+		losers = list_concat(losers, record_verdict(cycle, trial, verdict));
+	qb_step_commit();
+	trial->built = NIL;
+	qb_progress_stop_point("published");
+
+	qb_track_published(cycle, judgment->standings);
+	qb_registry_save(cycle->registry);
+	foreach_ptr(QbOptimization, loser, losers)
+		qb_task_drop(cycle, loser);
+}
+
+static void
+build(QbCycle *cycle, void *arg)
+{
+	QbOptimization *optimization = arg;
+	const char *obstacle;
+
+	qb_step_begin();
+	obstacle = qb_table_refusal(optimization->relid);
+	if (obstacle == NULL)
+		obstacle = qb_brakes_check(optimization->relid,
+								   optimization->estimated_bytes);
+	qb_step_commit();
+	if (obstacle != NULL)
+	{
+		qb_task_note_wait(cycle, optimization, obstacle);
+		qb_task_back_off(cycle, optimization);
+		return;
+	}
+
+	qb_task_decide(cycle, optimization, QB_STATE_BUILDING,
+				   pstrdup(optimization->reason));
+	qb_progress_stop_point("intent");
+	qb_progress_report("building", optimization->relid, 0);
+	qb_worker_set_deadline(qb_max_build_time_ms);
+	qb_build_create(optimization);
+	qb_worker_set_deadline(0);
+	qb_progress_stop_point("built");
+	qb_task_decide(cycle, optimization, QB_STATE_TRIAL,
+				   "built, and hidden until it has been measured");
+}
+
+/* Returns whether the optimization now awaits its verdict. */
+static bool
+try_to_build(QbCycle *cycle, QbOptimization *optimization)
+{
+	QbFailure *failure = qb_task_run(cycle, build, optimization);
+
+	if (failure != NULL)
+		qb_trial_postpone(cycle, optimization, failure->reason);
+	return optimization->state == QB_STATE_TRIAL;
+}
+
+void
+qb_trial_run(QbCycle *cycle, List *optimizations)
+{
+	Trial trial = {0};
+	const char *cause = "the worker was told to stop";
+
+	foreach_ptr(QbOptimization, optimization, optimizations)
+	{
+		if (cycle->stopping || optimization->kind == QB_KIND_ORDERING)
+			continue;
+		if (try_to_build(cycle, optimization))
+			trial.built = lappend(trial.built, optimization);
+		else
+			trial.incomplete =
+				lappend_oid(trial.incomplete, optimization->relid);
+	}
+
+	foreach_ptr(QbOptimization, optimization, optimizations)
+	{
+		if (cycle->stopping || optimization->kind != QB_KIND_ORDERING)
+			continue;
+		if (!list_member_oid(trial.incomplete, optimization->relid))
+			qb_ordering_try(cycle, optimization, trial.built);
+		if (optimization->state == QB_STATE_RECOMMENDED)
+			trial.incomplete =
+				lappend_oid(trial.incomplete, optimization->relid);
+	}
+
+	if (trial.built != NIL && !cycle->stopping)
+	{
+		QbFailure *failure = qb_task_run(cycle, judge_and_publish, &trial);
+
+		if (failure != NULL)
+			cause = failure->reason;
+	}
+	foreach_ptr(QbOptimization, optimization, trial.built)
+		qb_trial_postpone(cycle, optimization, cause);
+}
