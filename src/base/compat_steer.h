@@ -18,6 +18,13 @@
 #include "commands/explain_state.h"
 #endif
 
+/* 18 counts disabled nodes instead of adding to their cost. */
+#if PG_VERSION_NUM < 180000
+#define QB_PATH_ENABLE(path) ((void) 0)
+#else
+#define QB_PATH_ENABLE(path) ((path)->disabled_nodes = 0)
+#endif
+
 /* 16 exported find_option().  This one takes lower-case names only. */
 #if PG_VERSION_NUM < 160000
 static inline struct config_generic *

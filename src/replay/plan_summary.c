@@ -24,7 +24,7 @@ typedef struct Step
 	const Plan *plan;
 	Oid table;
 	Oid index;
-	int variant;		  /* its direction, join type or strategy */
+	int variant;		  /* its direction, join type, strategy or workers */
 	int index_conditions; /* how many */
 } Step;
 
@@ -120,6 +120,12 @@ describe(const PlannedStmt *statement, const Plan *plan, int depth)
 		case T_MergeJoin:
 		case T_HashJoin:
 			step->variant = ((const Join *) plan)->jointype;
+			return step;
+		case T_Gather:
+			step->variant = ((const Gather *) plan)->num_workers;
+			return step;
+		case T_GatherMerge:
+			step->variant = ((const GatherMerge *) plan)->num_workers;
 			return step;
 		case T_Agg:
 			step->variant = ((const Agg *) plan)->aggstrategy;

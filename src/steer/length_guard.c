@@ -97,6 +97,15 @@ parse_guard(Node *clause)
 	return guard;
 }
 
+bool
+qb_length_guard_is_whole_predicate(const IndexOptInfo *index)
+{
+	foreach_ptr(Node, clause, index->indpred)
+		if (parse_guard(clause) == NULL)
+			return false;
+	return index->indpred != NIL;
+}
+
 /* Is the operator true only of operands with the same bytes? */
 static bool
 is_bytewise_equality(Oid operator, Oid collation)

@@ -16,4 +16,7 @@ extern void qb_length_guard_add_paths(PlannerInfo *root, RelOptInfo *rel,
 									  const RangeTblEntry *rte,
 									  int cursor_options);
 
+/* Has the index a predicate, and one that consists of guards alone? */
+extern bool qb_length_guard_is_whole_predicate(const IndexOptInfo *index);
+
 #endif /* QB_STEER_LENGTH_GUARD_H */

@@ -15,7 +15,7 @@
 #include "optimizer/pathnode.h"
 #include "utils/selfuncs.h"
 
-#include "base/compat.h"
+#include "base/compat_steer.h"
 #include "steer/overflow.h"
 
 static bool
@@ -78,6 +78,9 @@ make_overflow_path(PlannerInfo *root, const Path *main_path,
 		path->startup_cost +
 		fetched * (cpu_index_tuple_cost + random_page_cost + cpu_tuple_cost +
 				   rel->baserestrictcost.per_tuple);
+
+	/* Which kinds of scan are enabled is a matter for the main index. */
+	QB_PATH_ENABLE(path);
 	return path;
 }
 

@@ -16,13 +16,13 @@
 #include "base/compat_steer.h"
 #include "steer/plan_settings.h"
 
-/* The join search is exponential up to these limits. */
-#define QB_MAX_COLLAPSE_LIMIT 32
+/* For the numeric ones.  The join search is exponential in its limits. */
+#define QB_MAX_SETTING_VALUE 32
 
 typedef struct Override
 {
 	struct config_generic *option;
-	int other_value; /* the one that is not in force */
+	double other_value; /* the one that is not in force */
 } Override;
 
 /* Set by the session, its connection options or its role. */
@@ -33,14 +33,16 @@ is_sessions_own(const struct config_generic *option)
 }
 
 static bool
-parse_value(const struct config_generic *option, const char *text, int *value)
+parse_value(const struct config_generic *option, const char *text,
+			double *value)
 {
 	bool flag;
 
 	if (strcmp(option->name, "join_collapse_limit") == 0 ||
-		strcmp(option->name, "from_collapse_limit") == 0)
-		return parse_int(text, value, 0, NULL) && *value >= 1 &&
-			   *value <= QB_MAX_COLLAPSE_LIMIT;
+		strcmp(option->name, "from_collapse_limit") == 0 ||
+		strcmp(option->name, "random_page_cost") == 0)
+		return parse_real(text, value, 0, NULL) && *value >= 1 &&
+			   *value <= QB_MAX_SETTING_VALUE;
 
 	if (option->vartype != PGC_BOOL || !parse_bool(text, &flag))
 		return false;
@@ -105,30 +107,36 @@ qb_plan_settings_parse(const char *text)
 	return accepted.len > 0 ? settings : NULL;
 }
 
+/* Assign value to the setting's variable, and return what that held. */
+static double
+exchange(struct config_generic *option, double value)
+{
+	double old_value;
+
+	if (option->vartype == PGC_BOOL)
+	{
+		old_value = *((struct config_bool *) option)->variable;
+		*((struct config_bool *) option)->variable = value != 0;
+	}
+	else if (option->vartype == PGC_INT)
+	{
+		old_value = *((struct config_int *) option)->variable;
+		*((struct config_int *) option)->variable = (int) value;
+	}
+	else
+	{
+		old_value = *((struct config_real *) option)->variable;
+		*((struct config_real *) option)->variable = value;
+	}
+	return old_value;
+}
+
 void
 qb_plan_settings_toggle(QbPlanSettings *settings)
 {
+	/* A function that runs during planning may have a SET clause. */
 	foreach_ptr(Override, override, settings->overrides)
-	{
-		int value = override->other_value;
-
-		/* A function that runs during planning may have a SET clause. */
-		if (is_sessions_own(override->option))
-			continue;
-
-		if (override->option->vartype == PGC_BOOL)
-		{
-			bool *flag = ((struct config_bool *) override->option)->variable;
-
-			override->other_value = *flag;
-			*flag = value != 0;
-		}
-		else
-		{
-			int *limit = ((struct config_int *) override->option)->variable;
-
-			override->other_value = *limit;
-			*limit = value;
-		}
-	}
+		if (!is_sessions_own(override->option))
+			override->other_value =
+				exchange(override->option, override->other_value);
 }

@@ -15,6 +15,8 @@
 #include "optimizer/paths.h"
 #include "optimizer/plancat.h"
 #include "optimizer/planner.h"
+#include "utils/selfuncs.h"
+#include "utils/syscache.h"
 
 #include "base/compat_steer.h"
 #include "registry/ledger.h"
@@ -48,6 +50,7 @@ typedef struct Request
 static planner_hook_type prev_planner_hook;
 static get_relation_info_hook_type prev_get_relation_info_hook;
 static set_rel_pathlist_hook_type prev_set_rel_pathlist_hook;
+static get_index_stats_hook_type prev_get_index_stats_hook;
 static ExplainOneQuery_hook_type prev_explain_one_query_hook;
 
 static const QbLayout *current_layout;
@@ -138,6 +141,37 @@ steer_paths(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *rte)
 
 	if (current_layout != NULL && current_layout->on_paths != NULL)
 		current_layout->on_paths(root, rel, rte, current_layout->arg);
+}
+
+/*
+ * The planner ignores a partial index's statistics on its expressions.  But
+ * one that leaves out only over-long values describes the table well.
+ */
+static bool
+steer_index_statistics(PlannerInfo *root, Oid indexid, AttrNumber column,
+					   VariableStatData *variable)
+{
+	if (prev_get_index_stats_hook != NULL &&
+		prev_get_index_stats_hook(root, indexid, column, variable))
+		return true;
+	if (variable->rel == NULL)
+		return false;
+
+	foreach_node(IndexOptInfo, index, variable->rel->indexlist)
+	{
+		if (index->indexoid != indexid ||
+			!qb_length_guard_is_whole_predicate(index))
+			continue;
+		variable->statsTuple =
+			SearchSysCache3(STATRELATTINH, ObjectIdGetDatum(indexid),
+							Int16GetDatum(column), BoolGetDatum(false));
+		variable->freefunc = ReleaseSysCache;
+
+		/* Leakproof operators, such as text's comparisons, may still look. */
+		variable->acl_ok = !HeapTupleIsValid(variable->statsTuple);
+		return true;
+	}
+	return false;
 }
 
 static bool
@@ -339,6 +373,8 @@ qb_steer_init(void)
 	get_relation_info_hook = steer_relation;
 	prev_set_rel_pathlist_hook = set_rel_pathlist_hook;
 	set_rel_pathlist_hook = steer_paths;
+	prev_get_index_stats_hook = get_index_stats_hook;
+	get_index_stats_hook = steer_index_statistics;
 	prev_explain_one_query_hook = ExplainOneQuery_hook;
 	ExplainOneQuery_hook = steer_explain;
 }
