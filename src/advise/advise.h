@@ -27,4 +27,11 @@ extern QbAdvice *qb_advise_workload(const QbRegistry *registry,
 									bool (*orderable)(Oid leaf),
 									List **advised_tables);
 
+/*
+ * The same for one statement of the caller's, however seldom it runs.  Raises
+ * if it cannot be planned.
+ */
+extern QbAdvice *qb_advise_statement(const QbRegistry *registry,
+									 const QbStatement *statement);
+
 #endif /* QB_ADVISE_ADVISE_H */

@@ -1,0 +1,177 @@
+/*
+ * patterns.c
+ *	  The SQL function patterns().
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "catalog/pg_type.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/hsearch.h"
+#include "utils/lsyscache.h"
+#include "utils/timestamp.h"
+
+#include "advise/verdict.h"
+#include "api/listing.h"
+#include "api/readable.h"
+#include "base/compat.h"
+
+PG_FUNCTION_INFO_V1(qb_patterns);
+
+/* What has been decided about one statement shape. */
+typedef struct Decisions
+{
+	uint64 shape;
+	List *optimizations;
+	List *notes;
+} Decisions;
+
+static Decisions *
+decisions_on(HTAB *all, uint64 shape)
+{
+	bool found;
+	Decisions *decisions = hash_search(all, &shape, HASH_ENTER, &found);
+
+	if (!found)
+		*decisions = (Decisions){.shape = shape};
+	return decisions;
+}
+
+static HTAB *
+index_decisions(const QbRegistry *registry)
+{
+	HASHCTL control = {.keysize = sizeof(uint64),
+					   .entrysize = sizeof(Decisions),
+					   .hcxt = CurrentMemoryContext};
+	HTAB *all = hash_create("query_booster decisions", 256, &control,
+							HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+
+	foreach_ptr(QbOptimization, optimization, registry->optimizations)
+	{
+		for (int i = 0; i < optimization->serves.count; i++)
+		{
+			Decisions *decisions =
+				decisions_on(all, optimization->serves.items[i]);
+
+			decisions->optimizations =
+				lappend(decisions->optimizations, optimization);
+		}
+	}
+	foreach_ptr(QbNote, note, registry->notes)
+	{
+		Decisions *decisions = decisions_on(all, note->shape);
+
+		decisions->notes = lappend(decisions->notes, note);
+	}
+	return all;
+}
+
+static char *
+verdict_on(const QbStatement *statement, const QbPattern *pattern,
+		   const Decisions *decisions)
+{
+	StringInfoData verdict;
+	char *by_rule;
+
+	qb_verdict_is_actionable(statement, pattern, &by_rule);
+	initStringInfo(&verdict);
+	foreach_ptr(QbOptimization, optimization, decisions->optimizations)
+	{
+		if (optimization->relid == pattern->relid &&
+			optimization->state != QB_STATE_SUPERSEDED)
+			appendStringInfo(&verdict, "%s: %s %d; ",
+							 qb_optimization_state_name(optimization->state),
+							 qb_optimization_kind_name(optimization->kind),
+							 optimization->id);
+	}
+	foreach_ptr(QbNote, note, decisions->notes)
+	{
+		if (note->relid == pattern->relid)
+			appendStringInfo(&verdict, "%s; ", note->text);
+	}
+
+	/* Once there is a decision, that it was "optimizable" is old news. */
+	if (verdict.len > 0)
+		by_rule = strchr(by_rule, ':') + 2;
+	appendStringInfoString(&verdict, by_rule);
+	return verdict.data;
+}
+
+static void
+add_filter_columns(QbListing *listing, const QbPattern *pattern)
+{
+	Datum names[QB_MAX_FILTERS];
+	Bitmapset *seen = NULL;
+	int count = 0;
+
+	for (int i = 0; i < pattern->filter_count; i++)
+	{
+		AttrNumber attnum = pattern->filters[i].attnum;
+		char *name = get_attname(pattern->relid, attnum, true);
+
+		if (name != NULL && attnum > 0 && !bms_is_member(attnum, seen))
+		{
+			names[count++] = CStringGetTextDatum(name);
+			seen = bms_add_member(seen, attnum);
+		}
+	}
+	qb_listing_add(listing,
+				   PointerGetDatum(construct_array(names, count, TEXTOID, -1,
+												   false, TYPALIGN_INT)));
+}
+
+static void
+add_count(QbListing *listing, double count, bool is_known)
+{
+	qb_listing_add_or_null(listing, Int64GetDatum((int64) rint(count)),
+						   is_known);
+}
+
+static void
+add_pattern(QbListing *listing, const QbStatement *statement,
+			const QbPattern *pattern, const Decisions *decisions)
+{
+	bool is_counted = pattern->calls > 0;
+
+	qb_listing_add(listing, ObjectIdGetDatum(pattern->relid));
+	add_filter_columns(listing, pattern);
+	add_count(listing, statement->calls, true);
+	qb_listing_add(listing, Float8GetDatum(statement->total_ms));
+	add_count(listing, is_counted ? pattern->rows_scanned / pattern->calls : 0,
+			  is_counted);
+	add_count(listing, is_counted ? pattern->rows_kept / pattern->calls : 0,
+			  is_counted);
+	qb_listing_add_or_null(
+		listing, Float8GetDatum(qb_verdict_scan_ratio(pattern)), is_counted);
+	qb_listing_add_text(listing, statement->query);
+	qb_listing_add_or_null(listing, Int64GetDatum(statement->queryid),
+						   statement->queryid != 0);
+	qb_listing_add_text(listing, verdict_on(statement, pattern, decisions));
+	qb_listing_add(listing, ObjectIdGetDatum(statement->key.role));
+	qb_listing_add(listing, Float8GetDatum(statement->recent_ms));
+	add_count(listing, statement->cancelled_calls, true);
+	qb_listing_add(listing, TimestampTzGetDatum(statement->last_seen));
+	qb_listing_end_row(listing);
+}
+
+Datum
+qb_patterns(PG_FUNCTION_ARGS)
+{
+	QbReadable *readable = qb_readable_load(false);
+	HTAB *decisions = index_decisions(readable->registry);
+	QbListing listing;
+
+	qb_listing_begin(&listing, fcinfo);
+	foreach_ptr(QbStatement, statement, readable->statements)
+	{
+		foreach_ptr(QbPattern, pattern, statement->patterns)
+		{
+			if (get_rel_relkind(pattern->relid) != '\0')
+				add_pattern(&listing, statement, pattern,
+							decisions_on(decisions, statement->key.shape));
+		}
+	}
+	return (Datum) 0;
+}
