@@ -269,6 +269,8 @@ convert(Node *statement, bool returns_rows, QbSelect *result)
 
 	if (IsA(statement, SelectStmt))
 		return convert_select((SelectStmt *) statement, result);
+
+	result->is_write = true;
 	if (IsA(statement, UpdateStmt))
 	{
 		UpdateStmt *update = (UpdateStmt *) statement;

@@ -11,6 +11,7 @@ typedef struct QbSelect
 {
 	SelectStmt *select;		/* NULL if the statement has none */
 	List *parameter_types;	/* TypeName, from PREPARE */
+	bool is_write;			/* the statement, or one in its WITH */
 	const char *cannot_run; /* why its rows are not the statement's, or NULL */
 } QbSelect;
 

@@ -25,6 +25,9 @@
 /* Parsing or planning takes this long only if it is waiting for a lock. */
 #define QB_PLANNING_TIMEOUT_MS 10000
 
+/* A parallel worker that is cut off logs this, so it is not the exemplar. */
+#define QB_REPLAY_TEXT "query_booster replay"
+
 typedef struct Planning
 {
 	const QbReplay *replay;
@@ -125,6 +128,8 @@ prepare_step(void *arg)
 		return;
 	}
 	replay->cannot_run = select.cannot_run;
+	if (select.is_write)
+		replay->cursor_options &= ~CURSOR_OPT_PARALLEL_OK;
 
 	parameter_count = analyze_select(replay, &select);
 	replay->query = linitial_node(Query, QueryRewrite(replay->query));
@@ -147,6 +152,8 @@ describe_failure(const QbAttempt *attempt)
 			return "its role lacks a privilege that it needs";
 		case ERRCODE_UNDEFINED_TABLE:
 			return "it names a table that is temporary or does not exist";
+		case ERRCODE_FEATURE_NOT_SUPPORTED:
+			return "it uses WHERE CURRENT OF or something else that a replay cannot";
 		case ERRCODE_E_R_E_PROHIBITED_SQL_STATEMENT_ATTEMPTED:
 			return "parsing it calls a function that may have side effects";
 		default:
@@ -163,6 +170,7 @@ qb_replay_prepare(const QbStatement *statement, const QbExemplar *exemplar)
 
 	replay->statement = statement;
 	replay->exemplar = exemplar;
+	replay->cursor_options = exemplar->cursor_options;
 
 	/* This also keeps a role of InvalidOid from meaning our own. */
 	if (!SearchSysCacheExists1(AUTHOID, ObjectIdGetDatum(statement->key.role)))
@@ -191,7 +199,7 @@ plan_step(void *arg)
 
 	planning->plan = qb_steer_plan(
 		planning->layout, replay->statement->key.shape,
-		copyObject(replay->query), exemplar->text, exemplar->cursor_options,
+		copyObject(replay->query), exemplar->text, replay->cursor_options,
 		exemplar->generic_plan ? NULL : replay->params);
 }
 
@@ -245,7 +253,7 @@ run_step(void *arg)
 
 	INSTR_TIME_SET_CURRENT(run->started_at);
 	plan_step(&run->planning);
-	query = CreateQueryDesc(run->planning.plan, replay->exemplar->text,
+	query = CreateQueryDesc(run->planning.plan, QB_REPLAY_TEXT,
 							GetActiveSnapshot(), InvalidSnapshot,
 							None_Receiver, replay->params, NULL, instruments);
 	ExecutorStart(query, 0);

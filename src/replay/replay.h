@@ -21,6 +21,7 @@ typedef struct QbReplay
 	const QbExemplar *exemplar;
 	Query *query; /* rewritten; a write has become the SELECT of its rows */
 	ParamListInfo params;
+	int cursor_options;		 /* the exemplar's; a write is never parallel */
 	const char *cannot_plan; /* why not, or NULL; never holds constants */
 	const char *cannot_run;	 /* likewise; set whenever cannot_plan is */
 	int sqlstate;			 /* the error behind cannot_plan, if any */

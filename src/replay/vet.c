@@ -160,6 +160,8 @@ vet_subquery(Query *query, Vetting *vetting)
 
 	/* The executor would check too late: a plan says much about the data. */
 	ExecCheckPermissions(query->rtable, query->rteperminfos, true);
+	if (query->rowMarks != NIL)
+		vetting->replay->cursor_options &= ~CURSOR_OPT_PARALLEL_OK;
 	remove_row_locks(query);
 
 	foreach_node(RangeTblEntry, rte, query->rtable)
