@@ -17,6 +17,9 @@
  */
 extern int qb_build_create(const QbOptimization *optimization);
 
+/* Replace an active index by a fresh copy, with no gap in service. */
+extern void qb_build_refresh(const QbOptimization *optimization);
+
 /* Drop the objects, which the caller has hidden by a change of state. */
 extern void qb_build_drop(const QbOptimization *optimization);
 

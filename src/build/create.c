@@ -23,6 +23,7 @@
 #include "optimizer/optimizer.h"
 #include "parser/parse_utilcmd.h"
 #include "storage/bufmgr.h"
+#include "storage/lmgr.h"
 #include "tcop/utility.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
@@ -39,6 +40,7 @@
 #include "build/build.h"
 #include "build/object.h"
 #include "build/step.h"
+#include "registry/verdict.h"
 
 /* One object to be created on one leaf. */
 typedef struct QbPiece
@@ -55,12 +57,12 @@ typedef struct QbPiece
 } QbPiece;
 
 static char *
-trial_mark(const QbPiece *piece)
+format_mark(const QbPiece *piece, QbState state)
 {
-	QbOptimization trial = *piece->optimization;
+	QbOptimization copy = *piece->optimization;
 
-	trial.state = QB_STATE_TRIAL;
-	return qb_mark_format(&trial, piece->is_overflow);
+	copy.state = state;
+	return qb_mark_format(&copy, piece->is_overflow);
 }
 
 static bool
@@ -184,7 +186,7 @@ create_index(QbPiece *piece)
 	}
 	statement->idxname =
 		choose_name(piece, columns->data, piece->is_overflow ? "long" : "idx");
-	statement->idxcomment = trial_mark(piece);
+	statement->idxcomment = format_mark(piece, QB_STATE_TRIAL);
 	statement->tableSpace = get_tablespace_name(
 		OidIsValid(tablespace) ? tablespace : MyDatabaseTableSpace);
 	statement->concurrent = true;
@@ -223,7 +225,7 @@ create_statistics(QbPiece *piece)
 	}
 	name = choose_name(piece, columns->data, "stat");
 	statement->defnames = list_make2(makeString(schema), makeString(name));
-	statement->stxcomment = trial_mark(piece);
+	statement->stxcomment = format_mark(piece, QB_STATE_TRIAL);
 
 	qb_step_log(psprintf("CREATE STATISTICS %s %s FROM %s",
 						 quote_qualified_identifier(schema, name),
@@ -282,19 +284,25 @@ fill_visibility_map(Oid leaf)
 		qb_step_commit();
 }
 
+static bool
+is_mark_of(const QbMark *mark, const QbPiece *piece)
+{
+	return mark->is_overflow == piece->is_overflow &&
+		   (mark->id == piece->optimization->id ||
+			mark->id == piece->optimization->marked_id);
+}
+
 /* Does the leaf lack the piece?  Drops what a failed build of it has left. */
 static bool
 is_missing(const QbPiece *piece)
 {
 	List *remains = NIL;
-	bool missing;
+	bool missing = true;
 
 	qb_step_begin();
-	missing = qb_table_refusal(piece->leaf) == NULL;
 	foreach_ptr(QbMark, mark, qb_mark_list(piece->leaf))
 	{
-		if (mark->id != piece->optimization->id ||
-			mark->is_overflow != piece->is_overflow)
+		if (!is_mark_of(mark, piece))
 			continue;
 		if (mark->is_valid)
 			missing = false;
@@ -307,8 +315,9 @@ is_missing(const QbPiece *piece)
 	return missing;
 }
 
+/* Returns false if the leaf is gone. */
 static bool
-create_if_missing(QbPiece *piece)
+create_piece(QbPiece *piece)
 {
 	QbKind kind = piece->optimization->kind;
 	bool needs_analyze = true;
@@ -337,18 +346,79 @@ create_if_missing(QbPiece *piece)
 	return true;
 }
 
-int
-qb_build_create(const QbOptimization *optimization)
+static bool
+create_if_missing(QbPiece *piece)
 {
-	List *leaves;
-	int done = 0;
-	int created = 0;
+	return is_missing(piece) && create_piece(piece);
+}
 
-	Assert(QB_KIND_IS_INDEX(optimization->kind) ||
-		   optimization->kind == QB_KIND_STATISTICS);
+/* Publish the piece's new copy and hide the old, whose marks it returns. */
+static List *
+swap_copies(const QbPiece *piece)
+{
+	List *old = NIL;
+	QbMark *fresh = NULL;
+
+	foreach_ptr(QbMark, mark, qb_mark_list(piece->leaf))
+	{
+		if (!is_mark_of(mark, piece))
+			continue;
+
+		/* Keeps out a user's COMMENT, which takes the index over. */
+		LockRelationOid(mark->object.objectId, ShareUpdateExclusiveLock);
+		if (!qb_object_is_valid(mark))
+			continue;
+		if (mark->state == QB_STATE_TRIAL)
+			fresh = mark;
+		else
+			old = lappend(old, mark);
+	}
+	if (fresh == NULL)
+		return NIL;
+	if (old == NIL)
+		return list_make1(fresh);
+
+	qb_verdict_store(RelationRelationId, fresh->object.objectId,
+					 format_mark(piece, QB_STATE_ACTIVE));
+	foreach_ptr(QbMark, mark, old)
+	{
+		qb_verdict_store(RelationRelationId, mark->object.objectId,
+						 format_mark(piece, QB_STATE_TRIAL));
+	}
+	qb_verdict_invalidate(piece->leaf);
+	return old;
+}
+
+static bool
+refresh_if_present(QbPiece *piece)
+{
+	List *hidden;
+
+	if (is_missing(piece) || !create_piece(piece) ||
+		!qb_step_begin_on(piece->leaf))
+		return false;
+	hidden = swap_copies(piece);
+	qb_step_commit();
+
+	qb_build_drop_marked(hidden, false);
+	return true;
+}
+
+/* Returns for how many pieces the action returned true. */
+static int
+for_each_piece(const QbOptimization *optimization,
+			   bool (*action)(QbPiece *piece))
+{
+	List *leaves = NIL;
+	int visited = 0;
+	int count = 0;
 
 	qb_step_begin();
-	leaves = qb_table_leaves(optimization->relid);
+	foreach_oid(leaf, qb_table_leaves(optimization->relid))
+	{
+		if (qb_table_refusal(leaf) == NULL)
+			leaves = lappend_oid(leaves, leaf);
+	}
 	qb_step_commit();
 
 	foreach_oid(leaf, leaves)
@@ -358,9 +428,24 @@ qb_build_create(const QbOptimization *optimization)
 							optimization->overflow_definition};
 
 		qb_progress_report("building", leaf,
-						   100.0 * done++ / list_length(leaves));
-		created += create_if_missing(&first);
-		created += create_if_missing(&overflow);
+						   100.0 * visited++ / list_length(leaves));
+		count += action(&first);
+		if (overflow.definition != NULL)
+			count += action(&overflow);
 	}
-	return created;
+	return count;
+}
+
+int
+qb_build_create(const QbOptimization *optimization)
+{
+	Assert(QB_KIND_HAS_OBJECTS(optimization->kind));
+	return for_each_piece(optimization, create_if_missing);
+}
+
+void
+qb_build_refresh(const QbOptimization *optimization)
+{
+	Assert(QB_KIND_IS_INDEX(optimization->kind));
+	for_each_piece(optimization, refresh_if_present);
 }
