@@ -15,6 +15,12 @@
 
 #define QB_MAX_EXEMPLARS 5
 #define QB_MAX_FILTERS 8
+#define QB_MAX_PATTERNS 64
+#define QB_MAX_WRITES 32
+#define QB_MAX_QUERY_BYTES 2048
+
+/* For an exemplar's text, parameters and settings together. */
+#define QB_MAX_EXEMPLAR_BYTES 32768
 
 typedef struct QbStatementKey
 {
@@ -111,6 +117,10 @@ typedef struct QbStatement
 	TimestampTz last_seen;
 	bool remote; /* seen on a standby, or imported */
 
+	/* For an imported statement, its server and its last_seen there; or 0. */
+	uint64 origin;
+	TimestampTz origin_seen;
+
 	List *exemplars; /* QbExemplar, each with other constants; slowest first */
 	char *no_exemplar_reason; /* if there are none */
 	List *patterns;			  /* QbPattern */
@@ -119,5 +129,25 @@ typedef struct QbStatement
 
 /* Does the statement read or write this table, a root? */
 extern bool qb_statement_touches(const QbStatement *statement, Oid relid);
+
+/* Are they on one table, with the same filters?  Filters are in column order.
+ */
+extern bool qb_pattern_matches(const QbPattern *a, const QbPattern *b);
+
+/* Add weight times the totals of from. */
+extern void qb_pattern_add(QbPattern *to, const QbPattern *from,
+						   double weight);
+
+/* Note a filter.  A column keeps the one that an index serves best. */
+extern void qb_pattern_add_filter(QbPattern *pattern, QbFilter filter);
+
+/* Equal for two exemplars of a statement that have the same constants. */
+extern uint64 qb_exemplar_constants(const QbExemplar *exemplar);
+
+/* Is it within QB_MAX_EXEMPLAR_BYTES? */
+extern bool qb_exemplar_fits(const QbExemplar *exemplar);
+
+/* May an exemplar carry this setting into a replay? */
+extern bool qb_exemplar_allows_setting(const char *name, const char *value);
 
 #endif /* QB_WORKLOAD_STATEMENT_H */

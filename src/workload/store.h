@@ -32,4 +32,32 @@ extern void qb_store_usage(QbStoreUsage *usage);
 /* Write the store to disk, if it has changed.  Never raises. */
 extern void qb_store_save(void);
 
+/* Counts resets, so that backends can start their sampling afresh. */
+extern volatile uint32 *qb_store_resets;
+
+/* What the store would take from a call, besides its counts. */
+typedef struct QbStoreNeeds
+{
+	bool query;
+	bool exemplar;
+} QbStoreNeeds;
+
+/* exemplar may be NULL, and need not have its settings yet. */
+extern QbStoreNeeds qb_store_needs(const QbStatementKey *key,
+								   const QbExemplar *exemplar,
+								   TimestampTz now);
+
+/* Is it time to count the statement's rows again? */
+extern bool qb_store_needs_counts(const QbStatementKey *key);
+
+/*
+ * Add one call, which stands for call->calls.  Once the statement is well
+ * known, the next calls_to_spare calls need not be counted.
+ */
+extern void qb_store_record(const QbStatement *call, int calls_to_spare);
+
+/* Store a whole statement, in place of any with its key. */
+extern void qb_store_put(const QbStatement *statement);
+extern void qb_store_forget(const QbStatementKey *key);
+
 #endif /* QB_WORKLOAD_STORE_H */

@@ -150,6 +150,17 @@ skip_number(const char *p, const char *end)
 	return p;
 }
 
+static bool
+is_one_of(const QbToken *token, const char *const *words, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+	{
+		if (qb_token_is_word(token, words[i]))
+			return true;
+	}
+	return false;
+}
+
 /* After this token, is a minus a sign and not a subtraction? */
 static bool
 expects_operand(const QbToken *token)
@@ -159,13 +170,7 @@ expects_operand(const QbToken *token)
 
 	if (token->kind == QB_TOKEN_SYMBOL)
 		return *token->start != ')' && *token->start != ']';
-
-	for (size_t i = 0; i < lengthof(words); i++)
-	{
-		if (qb_token_is_word(token, words[i]))
-			return true;
-	}
-	return false;
+	return is_one_of(token, words, lengthof(words));
 }
 
 /* Reads a word, or a string or name that has a prefix. */
@@ -321,6 +326,16 @@ skip_past_word(QbTokenizer *tokens, const char *word)
 	qb_token_next(tokens);
 }
 
+bool
+qb_token_starts_query(const QbToken *token)
+{
+	static const char *const words[] = {"select", "insert", "update", "delete",
+										"merge",  "with",	"values", "table"};
+
+	return qb_token_is_symbol(token, '(') ||
+		   is_one_of(token, words, lengthof(words));
+}
+
 /* A bracket after EXPLAIN holds either options or the query itself. */
 static bool
 at_explain_options(const QbTokenizer *tokens)
@@ -330,11 +345,7 @@ at_explain_options(const QbTokenizer *tokens)
 	if (!qb_token_is_symbol(&ahead.token, '('))
 		return false;
 	qb_token_next(&ahead);
-	return ahead.token.kind != QB_TOKEN_SYMBOL &&
-		   !qb_token_is_word(&ahead.token, "select") &&
-		   !qb_token_is_word(&ahead.token, "with") &&
-		   !qb_token_is_word(&ahead.token, "values") &&
-		   !qb_token_is_word(&ahead.token, "table");
+	return !qb_token_starts_query(&ahead.token);
 }
 
 void

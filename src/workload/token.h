@@ -44,6 +44,9 @@ extern void qb_token_next(QbTokenizer *tokens);
 /* Move past a leading PREPARE ... AS, DECLARE ... FOR or EXPLAIN. */
 extern void qb_token_skip_wrapper(QbTokenizer *tokens);
 
+/* Can a SELECT, INSERT, UPDATE, DELETE or MERGE start with this? */
+extern bool qb_token_starts_query(const QbToken *token);
+
 /* word is in lower case. */
 static inline bool
 qb_token_is_word(const QbToken *token, const char *word)

@@ -1,0 +1,158 @@
+/*
+ * call.c
+ *	  Recording one execution of a statement in the workload.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "access/xlog.h"
+#include "catalog/namespace.h"
+#include "common/hashfn.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "base/compat.h"
+#include "capture/access.h"
+#include "capture/call.h"
+#include "capture/exemplar.h"
+#include "capture/table.h"
+#include "workload/shape.h"
+#include "workload/store.h"
+
+/*
+ * Counting a row takes a few nanoseconds.  A statement that counts this many
+ * has only one call in every CALLS_TO_SPARE + 1 counted, once it is known.
+ */
+#define MANY_ROWS 100000
+#define CALLS_TO_SPARE 15
+
+/* Interrupts are held throughout, so that none is raised from our code. */
+static MemoryContext
+begin_recording(void)
+{
+	static MemoryContext scratch = NULL;
+
+	if (scratch == NULL)
+		scratch = AllocSetContextCreate(
+			TopMemoryContext, "query_booster capture", ALLOCSET_DEFAULT_SIZES);
+	HOLD_INTERRUPTS();
+	return MemoryContextSwitchTo(scratch);
+}
+
+static void
+end_recording(MemoryContext caller)
+{
+	MemoryContextReset(MemoryContextSwitchTo(caller));
+	RESUME_INTERRUPTS();
+}
+
+static QbStatementKey
+make_key(const PlannedStmt *plan, const char *source, Oid role,
+		 const char *search_path)
+{
+	QbStatementKey key = {
+		.database = MyDatabaseId,
+		.role = role,
+		.shape = qb_shape_of(source, plan->stmt_location, plan->stmt_len),
+		.context = hash_bytes((const unsigned char *) search_path,
+							  (int) strlen(search_path))};
+
+	/* Where the text is not the statement's own, tell them apart by table. */
+	if (!qb_exemplar_has_source(plan) && plan->relationOids != NIL)
+		key.context = qb_shape_mix(key.context + plan->commandType,
+								   linitial_oid(plan->relationOids));
+	return key;
+}
+
+QbStatementKey
+qb_call_key(const QbCall *call)
+{
+	return make_key(call->query->plannedstmt, call->query->sourceText,
+					call->role, call->search_path);
+}
+
+static char *
+query_text(const PlannedStmt *plan, const char *source)
+{
+	return qb_shape_text(source, plan->stmt_location, plan->stmt_len,
+						 QB_MAX_QUERY_BYTES);
+}
+
+static void
+record(const QbCall *call, const QbAccesses *accesses)
+{
+	const PlannedStmt *plan = call->query->plannedstmt;
+	QbStatement statement = {.key = qb_call_key(call),
+							 .queryid = (int64) plan->queryId,
+							 .calls = call->weight,
+							 .total_ms = call->weight * call->elapsed_ms,
+							 .cancelled_calls =
+								 call->cancelled ? call->weight : 0,
+							 .recent_ms = call->elapsed_ms,
+							 .recent_buffers = call->buffers,
+							 .last_seen = GetCurrentTimestamp(),
+							 .remote = RecoveryInProgress(),
+							 .patterns = accesses->patterns,
+							 .writes = accesses->writes};
+	QbExemplar *exemplar = NULL;
+	QbStoreNeeds needs;
+
+	if (accesses->temporary_table)
+		statement.no_exemplar_reason = "it uses a temporary table";
+	else
+		exemplar = qb_exemplar_make(call, &statement.no_exemplar_reason);
+
+	needs = qb_store_needs(&statement.key, exemplar, statement.last_seen);
+	if (needs.query)
+		statement.query = query_text(plan, call->query->sourceText);
+	if (needs.exemplar && qb_exemplar_add_settings(
+							  exemplar, call, &statement.no_exemplar_reason))
+		statement.exemplars = list_make1(exemplar);
+
+	qb_store_record(&statement,
+					accesses->rows_counted >= MANY_ROWS ? CALLS_TO_SPARE : 0);
+}
+
+void
+qb_call_record(const QbCall *call)
+{
+	MemoryContext caller = begin_recording();
+	QbAccesses accesses;
+
+	qb_access_collect(call, &accesses);
+	if (accesses.user_table)
+		record(call, &accesses);
+	end_recording(caller);
+}
+
+void
+qb_call_record_copy(const PlannedStmt *copy, const char *source, uint64 rows,
+					double elapsed_ms)
+{
+	MemoryContext caller = begin_recording();
+	Oid relid = RangeVarGetRelid(
+		castNode(CopyStmt, copy->utilityStmt)->relation, NoLock, true);
+	Relation table = OidIsValid(relid) ? RelationIdGetRelation(relid) : NULL;
+
+	if (table != NULL && qb_captured_table_is_users(table))
+	{
+		QbWrite write = {.relid = qb_captured_table_root(table),
+						 .rows_inserted = (double) rows};
+		QbStatement statement = {
+			.key = make_key(copy, source, GetUserId(), namespace_search_path),
+			.queryid = (int64) copy->queryId,
+			.query = query_text(copy, source),
+			.calls = 1,
+			.total_ms = elapsed_ms,
+			.recent_ms = elapsed_ms,
+			.last_seen = GetCurrentTimestamp(),
+			.no_exemplar_reason = "it is a COPY",
+			.writes = list_make1(&write)};
+
+		qb_store_record(&statement, 0);
+	}
+	if (table != NULL)
+		RelationClose(table);
+	end_recording(caller);
+}

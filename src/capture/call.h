@@ -1,0 +1,38 @@
+/*
+ * call.h
+ *	  One execution of a statement, and recording it in the workload.
+ */
+#ifndef QB_CAPTURE_CALL_H
+#define QB_CAPTURE_CALL_H
+
+#include "executor/execdesc.h"
+
+#include "workload/statement.h"
+
+typedef struct QbCall
+{
+	QueryDesc *query;
+
+	/* As at the start: a cursor may be read under another role and path. */
+	Oid role;
+	const char *search_path;
+
+	double weight; /* the calls that this one stands for */
+	double elapsed_ms;
+	double buffers;
+	int cursor_options;
+	uint64 row_limit;
+	bool cancelled;
+} QbCall;
+
+/* The key that the call is recorded under. */
+extern QbStatementKey qb_call_key(const QbCall *call);
+
+/* Record a call whose executor has run and not yet ended. */
+extern void qb_call_record(const QbCall *call);
+
+/* Record a COPY FROM that has just loaded this many rows. */
+extern void qb_call_record_copy(const PlannedStmt *copy, const char *source,
+								uint64 rows, double elapsed_ms);
+
+#endif /* QB_CAPTURE_CALL_H */

@@ -1,0 +1,307 @@
+/*
+ * entry.c
+ *	  Moving a statement into and out of its entry in a locked bucket.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "base/compat.h"
+#include "base/settings.h"
+#include "workload/encode.h"
+#include "workload/entry.h"
+
+/* Long enough for a weekly report to add up. */
+#define HALF_LIFE_HOURS (7 * 24.0)
+
+/* What each record leaves of the earlier ones' weight in recent_ms. */
+#define RECENT_RETENTION (7.0 / 8.0)
+
+/* A full set of exemplars takes a new one this often, or after this long. */
+#define ROLL_RECORDS 7
+#define ROLL_USECS USECS_PER_SEC
+
+static void
+scale_write(QbWrite *write, double factor)
+{
+	write->rows_inserted *= factor;
+	write->rows_updated *= factor;
+	write->rows_deleted *= factor;
+}
+
+static void
+decay(QbStatement *statement, int64 hours)
+{
+	double factor = exp2((double) -hours / HALF_LIFE_HOURS);
+
+	statement->calls *= factor;
+	statement->total_ms *= factor;
+	statement->cancelled_calls *= factor;
+	foreach_ptr(QbPattern, pattern, statement->patterns)
+		qb_pattern_add(pattern, pattern, factor - 1);
+	foreach_ptr(QbWrite, write, statement->writes)
+		scale_write(write, factor);
+}
+
+/* The entry's totals, patterns and writes, decayed by *hours. */
+static void
+read_counts(const QbBucket *bucket, const QbEntry *entry, TimestampTz now,
+			QbStatement *statement, int64 *hours)
+{
+	StringInfoData buffer;
+
+	*statement = entry->totals;
+	qb_bucket_read(bucket, &entry->patterns, &buffer);
+	for (size_t i = 0; i < buffer.len / sizeof(QbPattern); i++)
+		statement->patterns =
+			lappend(statement->patterns, (QbPattern *) buffer.data + i);
+
+	if (entry->writes.length > 0)
+	{
+		qb_bucket_read(bucket, &entry->writes, &buffer);
+		statement->writes = qb_decode_writes(&buffer);
+	}
+
+	*hours = Max(now - entry->decayed_at, 0) / USECS_PER_HOUR;
+	if (*hours > 0)
+		decay(statement, *hours);
+}
+
+static void
+write_counts(QbBucket *bucket, QbEntry *entry, const QbStatement *statement)
+{
+	StringInfoData buffer;
+
+	entry->totals = *statement;
+	entry->totals.query = entry->totals.no_exemplar_reason = NULL;
+	entry->totals.exemplars = entry->totals.patterns = entry->totals.writes =
+		NIL;
+
+	initStringInfo(&buffer);
+	foreach_ptr(QbPattern, pattern, statement->patterns)
+		appendBinaryStringInfo(&buffer, (char *) pattern, sizeof(QbPattern));
+	qb_bucket_write(bucket, entry, &entry->patterns, buffer.data, buffer.len);
+
+	resetStringInfo(&buffer);
+	if (statement->writes != NIL)
+		qb_encode_writes(&buffer, statement->writes);
+	qb_bucket_write(bucket, entry, &entry->writes, buffer.data, buffer.len);
+
+	pfree(buffer.data);
+	entry->changed = bucket->changed = bucket->unsaved = true;
+}
+
+static char *
+read_string(const QbBucket *bucket, const QbBlob *blob)
+{
+	StringInfoData buffer;
+
+	qb_bucket_read(bucket, blob, &buffer);
+	return buffer.data;
+}
+
+static void
+write_string(QbBucket *bucket, QbEntry *entry, QbBlob *blob,
+			 const char *string)
+{
+	if (string != NULL)
+		qb_bucket_write(bucket, entry, blob, string, (int) strlen(string));
+}
+
+static int
+slower_first(const ListCell *a, const ListCell *b)
+{
+	double first = ((const QbExemplar *) lfirst(a))->elapsed_ms;
+	double second = ((const QbExemplar *) lfirst(b))->elapsed_ms;
+
+	return (first < second) - (first > second);
+}
+
+QbStatement *
+qb_entry_read(const QbBucket *bucket, const QbEntry *entry, TimestampTz now)
+{
+	QbStatement *statement = palloc(sizeof(QbStatement));
+	int64 hours;
+
+	read_counts(bucket, entry, now, statement, &hours);
+	statement->query = read_string(bucket, &entry->query);
+	for (int i = 0; i < entry->exemplar_count; i++)
+	{
+		StringInfoData buffer;
+		QbExemplar *exemplar;
+
+		qb_bucket_read(bucket, &entry->exemplars[i].blob, &buffer);
+		exemplar = qb_decode_exemplar(&buffer);
+		exemplar->elapsed_ms = entry->exemplars[i].elapsed_ms;
+		statement->exemplars = lappend(statement->exemplars, exemplar);
+		pfree(buffer.data);
+	}
+	list_sort(statement->exemplars, slower_first);
+
+	if (statement->exemplars == NIL)
+		statement->no_exemplar_reason =
+			entry->no_exemplar_reason.length > 0
+				? read_string(bucket, &entry->no_exemplar_reason)
+				: pstrdup("its constants were not kept");
+	return statement;
+}
+
+int
+qb_entry_exemplar_place(const QbEntry *entry, uint64 constants,
+						double elapsed_ms, TimestampTz now)
+{
+	int slowest = qb_bucket_slowest_exemplar(entry);
+	bool wanted = entry->records % ROLL_RECORDS == 0 ||
+				  now - entry->exemplar_taken_at >= ROLL_USECS ||
+				  elapsed_ms > entry->exemplars[slowest].elapsed_ms;
+
+	/* The same constants again can only freshen the settings. */
+	for (int i = 0; i < entry->exemplar_count; i++)
+	{
+		if (entry->exemplars[i].constants == constants)
+			return wanted ? i : -1;
+	}
+	if (entry->exemplar_count < QB_MAX_EXEMPLARS)
+		return entry->exemplar_count;
+	if (!wanted)
+		return -1;
+
+	return (slowest + 1 + (int) (entry->records % (QB_MAX_EXEMPLARS - 1))) %
+		   QB_MAX_EXEMPLARS;
+}
+
+static void
+offer_exemplar(QbBucket *bucket, QbEntry *entry, const QbExemplar *exemplar)
+{
+	uint64 constants = qb_exemplar_constants(exemplar);
+	TimestampTz now = entry->totals.last_seen;
+	int place =
+		qb_entry_exemplar_place(entry, constants, exemplar->elapsed_ms, now);
+	QbStoredExemplar *stored;
+	StringInfoData buffer;
+
+	if (place < 0)
+		return;
+	initStringInfo(&buffer);
+	qb_encode_exemplar(&buffer, exemplar);
+
+	stored = &entry->exemplars[place];
+	if (place == entry->exemplar_count || stored->constants != constants)
+		stored->elapsed_ms = 0;
+	stored->elapsed_ms = Max(stored->elapsed_ms, exemplar->elapsed_ms);
+	stored->constants = constants;
+	qb_bucket_write(bucket, entry, &stored->blob, buffer.data, buffer.len);
+	entry->exemplar_count = Max(entry->exemplar_count, place + 1);
+	entry->exemplar_taken_at = now;
+	pfree(buffer.data);
+}
+
+static void
+write_texts(QbBucket *bucket, QbEntry *entry, const QbStatement *statement)
+{
+	write_string(bucket, entry, &entry->query, statement->query);
+	write_string(bucket, entry, &entry->no_exemplar_reason,
+				 statement->no_exemplar_reason);
+	foreach_ptr(QbExemplar, exemplar, statement->exemplars)
+		offer_exemplar(bucket, entry, exemplar);
+}
+
+void
+qb_entry_fill(QbBucket *bucket, QbEntry *entry, const QbStatement *statement)
+{
+	write_counts(bucket, entry, statement);
+	write_texts(bucket, entry, statement);
+	entry->recent_weight = Min(statement->calls, 1 / (1 - RECENT_RETENTION));
+}
+
+/* Returns the pattern that now includes from. */
+static const QbPattern *
+add_pattern(QbStatement *statement, QbPattern *from)
+{
+	QbPattern *rarest = NULL;
+
+	foreach_ptr(QbPattern, pattern, statement->patterns)
+	{
+		if (qb_pattern_matches(pattern, from))
+		{
+			qb_pattern_add(pattern, from, 1);
+			if (from->calls > 0 || from->table_rows > pattern->table_rows)
+				pattern->table_rows = from->table_rows;
+			return pattern;
+		}
+		if (rarest == NULL || pattern->calls < rarest->calls)
+			rarest = pattern;
+	}
+
+	if (rarest != NULL && list_length(statement->patterns) == QB_MAX_PATTERNS)
+		*rarest = *from;
+	else
+		statement->patterns = lappend(statement->patterns, from);
+	return from;
+}
+
+static void
+add_write(QbStatement *statement, QbWrite *from)
+{
+	foreach_ptr(QbWrite, write, statement->writes)
+	{
+		if (write->relid == from->relid)
+		{
+			write->rows_inserted += from->rows_inserted;
+			write->rows_updated += from->rows_updated;
+			write->rows_deleted += from->rows_deleted;
+			write->updated_columns =
+				bms_add_members(write->updated_columns, from->updated_columns);
+			return;
+		}
+	}
+
+	/* The oldest may well be to a table that was dropped and made again. */
+	if (list_length(statement->writes) == QB_MAX_WRITES)
+		statement->writes = list_delete_first(statement->writes);
+	statement->writes = lappend(statement->writes, from);
+}
+
+void
+qb_entry_add_call(QbBucket *bucket, QbEntry *entry, const QbStatement *call,
+				  int calls_to_spare)
+{
+	QbStatement sum;
+	int64 hours;
+	double share;
+	bool well_known = true;
+
+	read_counts(bucket, entry, call->last_seen, &sum, &hours);
+	entry->decayed_at += hours * USECS_PER_HOUR;
+
+	sum.calls += call->calls;
+	sum.total_ms += call->total_ms;
+	sum.cancelled_calls += call->cancelled_calls;
+	sum.lifetime_calls += call->calls;
+	sum.lifetime_ms += call->total_ms;
+	sum.last_seen = Max(sum.last_seen, call->last_seen);
+	sum.remote = call->remote;
+	if (call->queryid != 0)
+		sum.queryid = call->queryid;
+
+	/* Slow calls are always recorded, and must not outvote sampled ones. */
+	entry->recent_weight =
+		entry->recent_weight * RECENT_RETENTION + call->calls;
+	share = call->calls / entry->recent_weight;
+	sum.recent_ms += share * (call->recent_ms - sum.recent_ms);
+	sum.recent_buffers += share * (call->recent_buffers - sum.recent_buffers);
+
+	foreach_ptr(QbPattern, pattern, call->patterns)
+		well_known &= add_pattern(&sum, pattern)->calls >= qb_min_calls;
+	foreach_ptr(QbWrite, write, call->writes)
+		add_write(&sum, write);
+
+	if (entry->calls_to_spare > 0)
+		entry->calls_to_spare--;
+	else if (well_known)
+		entry->calls_to_spare = calls_to_spare;
+
+	write_counts(bucket, entry, &sum);
+	write_texts(bucket, entry, call);
+	entry->records++;
+}
