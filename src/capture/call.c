@@ -13,6 +13,7 @@
 #include "utils/timestamp.h"
 
 #include "base/compat.h"
+#include "base/settings.h"
 #include "capture/access.h"
 #include "capture/call.h"
 #include "capture/exemplar.h"
@@ -93,6 +94,7 @@ record(const QbCall *call, const QbAccesses *accesses)
 							 .recent_buffers = call->buffers,
 							 .last_seen = GetCurrentTimestamp(),
 							 .remote = RecoveryInProgress(),
+							 .keep_private = !qb_save_constants,
 							 .patterns = accesses->patterns,
 							 .writes = accesses->writes};
 	QbExemplar *exemplar = NULL;

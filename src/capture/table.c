@@ -7,6 +7,7 @@
 #include "access/htup_details.h"
 #include "access/transam.h"
 #include "access/xact.h"
+#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
@@ -25,6 +26,15 @@ typedef struct PartitionSum
 	TimestampTz expires;
 } PartitionSum;
 
+typedef struct PartitionRoot
+{
+	Oid partition;
+	Oid root;
+} PartitionRoot;
+
+/* Finding a root takes a catalog scan, and a plan may have many partitions. */
+static HTAB *roots;
+
 bool
 qb_captured_table_is_users(Relation table)
 {
@@ -35,12 +45,50 @@ qb_captured_table_is_users(Relation table)
 		   table->rd_rel->relkind != RELKIND_VIEW;
 }
 
+static void
+forget_root(Datum arg, Oid relid)
+{
+	if (OidIsValid(relid))
+		hash_search(roots, &relid, HASH_REMOVE, NULL);
+	else
+	{
+		HASH_SEQ_STATUS scan;
+		PartitionRoot *known;
+
+		hash_seq_init(&scan, roots);
+		while ((known = hash_seq_search(&scan)) != NULL)
+			hash_search(roots, &known->partition, HASH_REMOVE, NULL);
+	}
+}
+
 Oid
 qb_captured_table_root(Relation table)
 {
 	Oid relid = RelationGetRelid(table);
+	PartitionRoot *known;
 
-	return table->rd_rel->relispartition ? qb_table_root(relid) : relid;
+	if (!table->rd_rel->relispartition)
+		return relid;
+
+	if (roots == NULL)
+	{
+		HASHCTL options = {.keysize = sizeof(Oid),
+						   .entrysize = sizeof(PartitionRoot)};
+
+		roots = hash_create("query_booster partition roots", 64, &options,
+							HASH_ELEM | HASH_BLOBS);
+		CacheRegisterRelcacheCallback(forget_root, 0);
+	}
+
+	known = hash_search(roots, &relid, HASH_FIND, NULL);
+	if (known == NULL)
+	{
+		Oid root = qb_table_root(relid);
+
+		known = hash_search(roots, &relid, HASH_ENTER, NULL);
+		known->root = root;
+	}
+	return known->root;
 }
 
 AttrNumber

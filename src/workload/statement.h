@@ -115,7 +115,8 @@ typedef struct QbStatement
 	double recent_buffers; /* likewise */
 	TimestampTz first_seen;
 	TimestampTz last_seen;
-	bool remote; /* seen on a standby, or imported */
+	bool remote;	   /* seen on a standby, or imported */
+	bool keep_private; /* it ran with save_constants off */
 
 	/* For an imported statement, its server and its last_seen there; or 0. */
 	uint64 origin;

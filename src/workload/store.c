@@ -255,7 +255,7 @@ new_scratch_context(void)
 }
 
 static bool
-write_file(void)
+save_workload(void)
 {
 	MemoryContext scratch = new_scratch_context();
 	TimestampTz now = GetCurrentTimestamp();
@@ -276,7 +276,7 @@ write_file(void)
 			if (bucket->shapes[i] == 0)
 				continue;
 			statement = qb_entry_read(bucket, &bucket->entries[i], now);
-			if (!qb_save_constants)
+			if (!qb_save_constants || statement->keep_private)
 				statement->exemplars = NIL;
 			qb_encode_statement(&contents, statement);
 		}
@@ -298,7 +298,7 @@ qb_store_save(void)
 	LWLockAcquire(save_lock, LW_EXCLUSIVE);
 	if (take_unsaved() || store->saved_constants != qb_save_constants)
 	{
-		if (write_file())
+		if (save_workload())
 			store->saved_constants = qb_save_constants;
 		else
 		{
@@ -326,7 +326,7 @@ save_at_shutdown(int code, Datum arg)
 }
 
 static void
-load_file(void)
+load_workload(void)
 {
 	MemoryContext scratch = new_scratch_context();
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
@@ -359,7 +359,7 @@ attach_store(void *memory, bool found, LWLockPadded *locks)
 
 	if (!found)
 	{
-		load_file();
+		load_workload();
 		on_shmem_exit(save_at_shutdown, 0);
 	}
 }
