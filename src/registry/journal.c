@@ -146,7 +146,7 @@ code_optimization(Codec *codec, void *record)
 	CODE(uint64, optimization->signature);
 	CODE(uint32, optimization->marked_id);
 	CODE(uint64, optimization->table_hash);
-	CODE(uint32, optimization->first_object);
+	CODE(uint32, optimization->sample_object);
 }
 
 static void
@@ -209,6 +209,7 @@ code_track(Codec *codec, void *record)
 	CODE(uint64, track->checked_at);
 	CODE(double, track->checked_ms);
 	CODE(double, track->checked_buffers);
+	CODE(uint64, track->checked_exemplars);
 	CODE(uint64, track->plans_tried_at);
 	track->readings =
 		code_list(codec, track->readings, sizeof(QbReading), code_reading);

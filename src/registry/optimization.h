@@ -106,7 +106,7 @@ typedef struct QbOptimization
 	uint64 signature;  /* says which change it is without giving constants */
 	int marked_id;	   /* a clashing id that its marks still carry, or 0 */
 	uint64 table_hash; /* of the table when the definition last held */
-	Oid first_object;  /* tells a takeover from a drop */
+	Oid sample_object; /* tells a takeover from a drop */
 	List *marks;	   /* QbMark, as of loading */
 } QbOptimization;
 

@@ -210,12 +210,32 @@ hash_table(Oid relid)
 	}
 }
 
+/*
+ * The mark that speaks for all.  A new partition's object may be on trial
+ * while the others are active; an overflow index is nothing without its twin.
+ */
+static const QbMark *
+leading_mark(List *marks)
+{
+	const QbMark *leader = NULL;
+
+	foreach_ptr(QbMark, mark, marks)
+	{
+		if (!mark->is_overflow &&
+			(leader == NULL || mark->state == QB_STATE_ACTIVE))
+			leader = mark;
+	}
+	return leader;
+}
+
 void
 qb_reconcile_remember(QbOptimization *optimization, List *marks)
 {
-	if (marks == NIL)
+	const QbMark *leader = leading_mark(marks);
+
+	if (leader == NULL)
 		return;
-	optimization->first_object = ((QbMark *) linitial(marks))->object.objectId;
+	optimization->sample_object = leader->object.objectId;
 	optimization->table_hash = hash_table(optimization->relid);
 }
 
@@ -256,7 +276,7 @@ object_exists(const QbOptimization *record)
 {
 	return SearchSysCacheExists1(QB_KIND_IS_INDEX(record->kind) ? RELOID
 																: STATEXTOID,
-								 ObjectIdGetDatum(record->first_object));
+								 ObjectIdGetDatum(record->sample_object));
 }
 
 /* The journal says that it is active, but no object has its mark. */
@@ -272,24 +292,12 @@ close_vanished(QbRegistry *registry, QbOptimization *record)
 						  "it was dropped by a change to its table");
 	else
 	{
-		qb_journal_record(registry, record, QB_STATE_REVERTED,
-						  "a user dropped it, so it is not built again "
-						  "until expire_after has passed");
+		qb_journal_record(
+			registry, record, QB_STATE_REVERTED,
+			"a user dropped it, or a former primary did; it is not built again until expire_after has passed");
 		record->retry_at =
 			record->state_since + qb_expire_after_s * USECS_PER_SEC;
 	}
-}
-
-/* A new partition's object may be on trial while the others are active. */
-static const QbMark *
-leading_mark(List *marks)
-{
-	foreach_ptr(QbMark, mark, marks)
-	{
-		if (mark->state == QB_STATE_ACTIVE)
-			return mark;
-	}
-	return marks != NIL ? linitial(marks) : NULL;
 }
 
 static void
@@ -299,7 +307,7 @@ settle(QbRegistry *registry, QbOptimization *record,
 	const QbMark *mark = leading_mark(record->marks);
 
 	if (mark != NULL)
-		record->first_object = mark->object.objectId;
+		record->sample_object = mark->object.objectId;
 	if (record->definition[0] == '\0' &&
 		!recover_definition(registry, record) && entry != NULL)
 		record->definition = entry->definition;

@@ -62,6 +62,19 @@ publish(QbOptimization *optimization)
 	qb_reconcile_remember(optimization, qb_mark_rewrite(optimization));
 }
 
+/* As when a user has dropped one index of a pair. */
+static bool
+has_stray_marks(const QbOptimization *optimization)
+{
+	foreach_ptr(QbMark, mark, optimization->marks)
+	{
+		if (mark->state == QB_STATE_ACTIVE &&
+			optimization->state != QB_STATE_ACTIVE)
+			return true;
+	}
+	return false;
+}
+
 void
 qb_registry_repair(QbRegistry *registry)
 {
@@ -73,7 +86,7 @@ qb_registry_repair(QbRegistry *registry)
 		if (optimization->marks != NIL &&
 			optimization->state == QB_STATE_ACTIVE)
 			qb_reconcile_definition(registry, optimization);
-		if (optimization->marked_id != 0)
+		if (optimization->marked_id != 0 || has_stray_marks(optimization))
 		{
 			publish(optimization);
 			optimization->marked_id = 0;

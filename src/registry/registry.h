@@ -46,6 +46,7 @@ typedef struct QbTrack
 	TimestampTz checked_at; /* when it was last replayed, or 0 */
 	double checked_ms;		/* what a call took then */
 	double checked_buffers;
+	uint64 checked_exemplars;	/* a digest of the unusually slow ones then */
 	TimestampTz plans_tried_at; /* when other plans were last sought, or 0 */
 } QbTrack;
 
