@@ -10,6 +10,7 @@
 #include "utils/lsyscache.h"
 
 #include "advise/candidate.h"
+#include "advise/sample.h"
 #include "advise/upkeep.h"
 #include "base/compat.h"
 
@@ -152,6 +153,38 @@ qb_candidate_by_fake_oid(const QbModel *model, Oid oid)
 			   : NULL;
 }
 
+/* The second index of a length-guarded pair. */
+static QbCandidate *
+overflow_for(const QbCandidate *candidate)
+{
+	QbCandidate *overflow;
+	List *columns = NIL;
+	Bitmapset *guarded = qb_model_columns_of((Node *) candidate->guards);
+
+	foreach_ptr(QbColumn, column, candidate->columns)
+	{
+		if (bms_overlap(column->key->columns, guarded))
+			break;
+		columns = lappend(columns, column);
+	}
+	if (columns == NIL)
+	{
+		Node *length = get_leftop(linitial(candidate->guards));
+
+		columns = list_make1(
+			qb_model_column(qb_model_key(candidate->table, length)));
+	}
+
+	overflow = qb_candidate_create(candidate->method, columns);
+	overflow->predicate =
+		lappend(list_copy(candidate->predicate),
+				negate_clause((Node *) make_ands_explicit(candidate->guards)));
+	overflow->fake_oid = candidate->fake_oid;
+	overflow->bytes = BLCKSZ;
+	overflow->row_share = 0;
+	return overflow;
+}
+
 QbCandidate *
 qb_candidate_add(QbModel *model, QbCandidate *candidate)
 {
@@ -171,9 +204,17 @@ qb_candidate_add(QbModel *model, QbCandidate *candidate)
 		}
 	}
 
+	/* Sample now, not later in the planner's short-lived memory. */
+	foreach_ptr(QbColumn, column, candidate->columns)
+	{
+		if (column->key->attnum == 0)
+			qb_sample_key_distinct(column->key);
+	}
 	candidate->method->size(candidate);
 	qb_upkeep_charge(candidate);
 	qb_candidate_enlist(model, candidate);
+	if (candidate->guards != NIL)
+		candidate->overflow = overflow_for(candidate);
 	return candidate;
 }
 
@@ -269,35 +310,4 @@ qb_candidate_link(QbCandidate *candidate)
 			}
 		}
 	}
-}
-
-QbCandidate *
-qb_candidate_overflow(const QbCandidate *candidate)
-{
-	QbCandidate *overflow;
-	List *columns = NIL;
-	Bitmapset *guarded = qb_model_columns_of((Node *) candidate->guards);
-
-	foreach_ptr(QbColumn, column, candidate->columns)
-	{
-		if (bms_overlap(column->key->columns, guarded))
-			break;
-		columns = lappend(columns, column);
-	}
-	if (columns == NIL)
-	{
-		Node *length = get_leftop(linitial(candidate->guards));
-
-		columns = list_make1(
-			qb_model_column(qb_model_key(candidate->table, length)));
-	}
-
-	overflow = qb_candidate_create(candidate->method, columns);
-	overflow->predicate =
-		lappend(list_copy(candidate->predicate),
-				negate_clause((Node *) make_ands_explicit(candidate->guards)));
-	overflow->fake_oid = candidate->fake_oid;
-	overflow->bytes = BLCKSZ;
-	overflow->row_share = 0;
-	return overflow;
 }

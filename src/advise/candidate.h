@@ -68,9 +68,6 @@ extern Bitmapset *qb_candidate_stored_columns(const QbCandidate *candidate);
 extern Bitmapset *qb_candidate_needed_columns(const QbAccess *access,
 											  List *predicate);
 
-/* The second index of a length-guarded pair. */
-extern QbCandidate *qb_candidate_overflow(const QbCandidate *candidate);
-
 /* A btree that does the job of both, or NULL.  In method_btree.c. */
 extern QbCandidate *qb_candidate_merge(const QbCandidate *a,
 									   const QbCandidate *b);

@@ -127,10 +127,11 @@ struct QbCandidate
 {
 	QbTable *table;
 	const struct QbMethod *method;
-	List *columns;	 /* QbColumn */
-	List *included;	 /* QbKey */
-	List *predicate; /* conditions, not counting the guards */
-	List *guards;	 /* see fit.h */
+	List *columns;		   /* QbColumn */
+	List *included;		   /* QbKey */
+	List *predicate;	   /* conditions, not counting the guards */
+	List *guards;		   /* see fit.h */
+	QbCandidate *overflow; /* holds the rows that the guards turn away */
 	bool is_covering;
 	bool is_merge;		 /* made from others during the search */
 	char *options;		 /* the inside of WITH (), or NULL */

@@ -118,8 +118,7 @@ qb_proposal_create(const QbCandidate *candidate)
 		table->relid, kind_of(candidate), definition_of(candidate), 0);
 
 	if (candidate->guards != NIL)
-		proposal->overflow_definition =
-			definition_of(qb_candidate_overflow(candidate));
+		proposal->overflow_definition = definition_of(candidate->overflow);
 	proposal->estimated_bytes = (int64) candidate->bytes;
 	proposal->estimated_build_ms = table->pages * BUILD_MS_PER_PAGE +
 								   table->rows * candidate->row_share *
