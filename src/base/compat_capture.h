@@ -16,4 +16,9 @@
 #define QB_EXECUTOR_RUN_ARGS query, direction, count, execute_once
 #endif
 
+/* 16 made the right to SET ROLE separate from membership. */
+#if PG_VERSION_NUM < 160000
+#define member_can_set_role is_member_of_role
+#endif
+
 #endif /* QB_BASE_COMPAT_CAPTURE_H */
