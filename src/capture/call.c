@@ -14,7 +14,7 @@
 
 #include "base/compat.h"
 #include "base/settings.h"
-#include "capture/access.h"
+#include "capture/walk.h"
 #include "capture/call.h"
 #include "capture/exemplar.h"
 #include "capture/table.h"
@@ -122,7 +122,7 @@ qb_call_record(const QbCall *call)
 	MemoryContext caller = begin_recording();
 	QbAccesses accesses;
 
-	qb_access_collect(call, &accesses);
+	qb_walk_plan(call, &accesses);
 	if (accesses.user_table)
 		record(call, &accesses);
 	end_recording(caller);

@@ -1,5 +1,5 @@
 /*
- * access.c
+ * walk.c
  *	  What an executed plan read and wrote.
  *
  * The walk goes from the top down, telling each node what becomes of its rows
@@ -17,7 +17,7 @@
 #include "utils/syscache.h"
 
 #include "base/compat.h"
-#include "capture/access.h"
+#include "capture/walk.h"
 #include "capture/count.h"
 #include "capture/filter.h"
 #include "capture/table.h"
@@ -382,7 +382,7 @@ finish_patterns(Walk *walk)
 }
 
 void
-qb_access_collect(const QbCall *call, QbAccesses *accesses)
+qb_walk_plan(const QbCall *call, QbAccesses *accesses)
 {
 	Walk walk = {.call = call, .accesses = accesses};
 

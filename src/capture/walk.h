@@ -1,9 +1,9 @@
 /*
- * access.h
+ * walk.h
  *	  What an executed plan read and wrote.
  */
-#ifndef QB_CAPTURE_ACCESS_H
-#define QB_CAPTURE_ACCESS_H
+#ifndef QB_CAPTURE_WALK_H
+#define QB_CAPTURE_WALK_H
 
 #include "capture/call.h"
 
@@ -17,6 +17,6 @@ typedef struct QbAccesses
 } QbAccesses;
 
 /* Totals are scaled by the call's weight. */
-extern void qb_access_collect(const QbCall *call, QbAccesses *accesses);
+extern void qb_walk_plan(const QbCall *call, QbAccesses *accesses);
 
-#endif /* QB_CAPTURE_ACCESS_H */
+#endif /* QB_CAPTURE_WALK_H */
