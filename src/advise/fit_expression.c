@@ -25,8 +25,6 @@
 #include "advise/fit_internal.h"
 #include "base/compat.h"
 
-/* Unicode's special casings turn one character into at most three. */
-#define QB_CASE_GROWTH 3
 #define QB_MD5_WIDTH (VARHDRSZ + 32)
 #define QB_INT8_AS_NUMERIC_WIDTH 24
 
@@ -426,6 +424,21 @@ qb_fit_type_width(Oid type, int32 typmod)
 	return capped(type_maximum_size(type, typmod));
 }
 
+/*
+ * Case mapping turns one character into at most three.  In UTF-8 those take at
+ * most twice the four bytes that a column's width allows each character.
+ */
+static int
+case_mapped_width(Node *input)
+{
+	int64 growth = GetDatabaseEncoding() == PG_UTF8 &&
+						   IsA(qb_fit_strip_relabels(input), Var)
+					   ? 2
+					   : 3;
+
+	return capped(growth * qb_fit_max_width(input));
+}
+
 static int
 call_width(const FuncExpr *call)
 {
@@ -440,8 +453,7 @@ call_width(const FuncExpr *call)
 		case QB_WIDTH_OF_INPUT:
 			return qb_fit_max_width(linitial(call->args));
 		case QB_WIDTH_CASE:
-			return capped((int64) qb_fit_max_width(linitial(call->args)) *
-						  QB_CASE_GROWTH);
+			return case_mapped_width(linitial(call->args));
 		case QB_WIDTH_COUNT:
 			input = qb_fit_max_width(linitial(call->args));
 			if (!call_is_safe(call->funcid, call->args, call->inputcollid))

@@ -13,6 +13,7 @@
 #include "access/visibilitymap.h"
 #include "access/xact.h"
 #include "catalog/namespace.h"
+#include "catalog/partition.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_statistic_ext.h"
 #include "commands/tablespace.h"
@@ -164,6 +165,19 @@ analyze_statistics(void *arg)
 	}
 }
 
+/* So that none of them is about to enable row-level security unseen. */
+static void
+lock_ancestors(Oid leaf)
+{
+	foreach_oid(ancestor, get_partition_ancestors(leaf))
+	{
+		if (!ConditionalLockRelationOid(ancestor, AccessShareLock))
+			ereport(ERROR, errcode(ERRCODE_LOCK_NOT_AVAILABLE),
+					errmsg("could not lock the parent of table %s",
+						   qb_table_name(leaf)));
+	}
+}
+
 /* Returns whether the index has expressions, which need statistics. */
 static bool
 create_index(QbPiece *piece)
@@ -176,6 +190,7 @@ create_index(QbPiece *piece)
 	bool has_expressions = false;
 
 	piece->sql = psprintf("CREATE INDEX ON %s %s", table, piece->definition);
+	lock_ancestors(piece->leaf);
 	analyze_as_owner(piece, analyze_index);
 
 	statement = (IndexStmt *) piece->statement;
