@@ -112,12 +112,25 @@ qb_sandbox_allows_function(Oid function)
 									   : is_harmless_addition);
 }
 
-/* The server itself calls compiled support functions, whatever their label. */
+/*
+ * The server itself calls compiled support functions, whatever their label.
+ * Watching a function keeps the planner from inlining it, also in the index
+ * expressions that the relcache keeps, so SQL functions that could be in one
+ * are not watched.  They can only run a SELECT, whose calls are checked too.
+ */
 static bool
-is_users_code(Oid function)
+needs_no_watching(const FormData_pg_proc *function)
 {
-	return function >= FirstNormalObjectId &&
-		   !test_function(function, is_compiled);
+	return is_compiled(function) ||
+		   (function->prolang == SQLlanguageId && !function->proretset &&
+			function->provolatile != PROVOLATILE_VOLATILE);
+}
+
+static bool
+is_watched(Oid function)
+{
+	return in_sandbox && function >= FirstNormalObjectId &&
+		   !test_function(function, needs_no_watching);
 }
 
 static void
@@ -143,14 +156,14 @@ check_object_access(ObjectAccessType access, Oid classid, Oid objectid,
 static bool
 needs_call_check(Oid function)
 {
-	return (in_sandbox && is_users_code(function)) ||
+	return is_watched(function) ||
 		   (prev_needs_fmgr_hook != NULL && prev_needs_fmgr_hook(function));
 }
 
 static void
 check_call(FmgrHookEventType event, FmgrInfo *call, Datum *private)
 {
-	if (in_sandbox && event == FHET_START && is_users_code(call->fn_oid))
+	if (event == FHET_START && is_watched(call->fn_oid))
 		refuse_call(call->fn_oid);
 	if (prev_fmgr_hook != NULL)
 		prev_fmgr_hook(event, call, private);
@@ -165,6 +178,9 @@ set_for_step(const char *name, const char *value, GucContext context)
 {
 	const char *current = GetConfigOption(name, true, false);
 
+	/* An imported exemplar may come from a version with other settings. */
+	if (current == NULL && strchr(name, '.') == NULL)
+		return;
 	if (current == NULL || strcmp(current, value) != 0)
 		set_config_option(name, value, context, PGC_S_SESSION, GUC_ACTION_SAVE,
 						  true, ERROR, false);
@@ -180,11 +196,10 @@ run_step(void *arg)
 	set_for_step("log_min_messages", "fatal", PGC_SUSET);
 	set_for_step("track_counts", "off", PGC_SUSET);
 
-	/* An imported exemplar may come from a version with other settings. */
 	foreach_ptr(QbSetting, setting, step->exemplar->settings)
-		if (strchr(setting->name, '.') != NULL ||
-			GetConfigOption(setting->name, true, false) != NULL)
-			set_for_step(setting->name, setting->value, PGC_USERSET);
+		set_for_step(setting->name, setting->value, PGC_USERSET);
+	set_for_step("restrict_nonsystem_relation_kind", "foreign-table",
+				 PGC_USERSET);
 
 	step->run(step->arg);
 }
