@@ -153,7 +153,12 @@ qb_overflow_add_paths(PlannerInfo *root, Path *main_path,
 
 	if (main_path->pathkeys != NIL && main_path->param_info == NULL)
 	{
-		append = merge_in_order(root, stand_in, main_path, overflow_path);
-		add_path(rel, wrap(root, append, main_path));
+		Path *merge = merge_in_order(root, stand_in, main_path, overflow_path);
+
+		/* With nothing to merge in, it makes no comparisons. */
+		if (overflow->tuples < 1)
+			merge->total_cost = merge->startup_cost + append->total_cost -
+								append->startup_cost;
+		add_path(rel, wrap(root, merge, main_path));
 	}
 }
