@@ -21,8 +21,7 @@ Datum
 qb_export(PG_FUNCTION_ARGS)
 {
 	qb_install_require();
-	PG_RETURN_JSONB_P(
-		qb_export_workload(qb_listing_may_see_role, qb_listing_may_see_table));
+	PG_RETURN_JSONB_P(qb_export_workload(qb_listing_may_see_role));
 }
 
 Datum

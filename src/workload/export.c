@@ -263,8 +263,7 @@ put_totals(StringInfo json, const QbStatement *statement)
 
 /* Returns false if it is of no use, with none of its tables left. */
 static bool
-put_statement(StringInfo json, const QbStatement *statement, uint64 own_origin,
-			  bool (*may_see_table)(Oid relid))
+put_statement(StringInfo json, const QbStatement *statement, uint64 own_origin)
 {
 	char *role = GetUserNameFromId(statement->key.role, true);
 	bool with_constants = qb_save_constants && !statement->keep_private;
@@ -288,21 +287,19 @@ put_statement(StringInfo json, const QbStatement *statement, uint64 own_origin,
 
 	put_raw(json, "patterns", "[");
 	foreach_ptr(QbPattern, pattern, statement->patterns)
-		has_table |=
-			may_see_table(pattern->relid) && put_pattern(json, pattern);
+		has_table |= put_pattern(json, pattern);
 	appendStringInfoChar(json, ']');
 
 	put_raw(json, "writes", "[");
 	foreach_ptr(QbWrite, write, statement->writes)
-		has_table |= may_see_table(write->relid) && put_write(json, write);
+		has_table |= put_write(json, write);
 	appendStringInfoString(json, "]}");
 
 	return role != NULL && has_table;
 }
 
 Jsonb *
-qb_export_workload(bool (*may_see_role)(Oid role),
-				   bool (*may_see_table)(Oid relid))
+qb_export_workload(bool (*may_see_role)(Oid role))
 {
 	uint64 origin = qb_export_origin();
 	List *statements = qb_store_read(MyDatabaseId);
@@ -327,7 +324,7 @@ qb_export_workload(bool (*may_see_role)(Oid role),
 
 		resetStringInfo(&one);
 		if (may_see_role(statement->key.role) &&
-			put_statement(&one, statement, origin, may_see_table))
+			put_statement(&one, statement, origin))
 			put_raw(&json, NULL, one.data);
 	}
 	appendStringInfoString(&json, "]}");

@@ -25,9 +25,8 @@ extern const char *const qb_export_filter_kinds[QB_FILTER_OTHER + 1];
 /* Identifies this database on this server, as against its copies.  Never 0. */
 extern uint64 qb_export_origin(void);
 
-/* What the callbacks refuse is left out. */
-extern Jsonb *qb_export_workload(bool (*may_see_role)(Oid role),
-								 bool (*may_see_table)(Oid relid));
+/* Statements of roles that the callback refuses are left out. */
+extern Jsonb *qb_export_workload(bool (*may_see_role)(Oid role));
 
 typedef struct QbImport
 {
