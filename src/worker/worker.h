@@ -5,6 +5,8 @@
 #ifndef QB_WORKER_WORKER_H
 #define QB_WORKER_WORKER_H
 
+#include "worker/job.h"
+
 /* Why the worker's current step was cancelled. */
 typedef enum QbInterruption
 {
@@ -15,6 +17,13 @@ typedef enum QbInterruption
 } QbInterruption;
 
 extern void qb_worker_init(void);
+extern PGDLLEXPORT void qb_worker_main(Datum arg);
+
+/* The name of the procedure that asks for the job. */
+extern const char *qb_worker_job_name(QbJobKind kind);
+
+/* Does "paused" stop the job?  Undoing things always stays possible. */
+extern bool qb_worker_job_can_pause(QbJobKind kind);
 
 /* For a worker that has caught a cancellation.  Clears the cause. */
 extern QbInterruption qb_worker_take_interruption(void);

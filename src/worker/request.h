@@ -1,0 +1,19 @@
+/*
+ * request.h
+ *	  Having a worker carry out a person's call.
+ */
+#ifndef QB_WORKER_REQUEST_H
+#define QB_WORKER_REQUEST_H
+
+#include "worker/job.h"
+
+/*
+ * Return when the job is done in this database, passing on its notices and
+ * errors.  The current transaction must hold no snapshot and no lock.
+ */
+extern void qb_request_run(const QbJob *job);
+
+/* Have the launcher visit this database once the transaction has committed. */
+extern void qb_request_visit_at_commit(void);
+
+#endif /* QB_WORKER_REQUEST_H */
