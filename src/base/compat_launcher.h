@@ -21,7 +21,7 @@
 #define QB_PROC_LOCKS(proc, partition)                                        \
 	((dlist_head *) &(proc)->myProcLocks[partition])
 #define QB_PROCLOCK_OF(node)                                                  \
-	((PROCLOCK *) ((char *) (node) - offsetof(PROCLOCK, procLink)))
+	((PROCLOCK *) ((char *) (node) -offsetof(PROCLOCK, procLink)))
 #else
 #define QB_PROC_LOCKS(proc, partition) (&(proc)->myProcLocks[partition])
 #define QB_PROCLOCK_OF(node) dlist_container(PROCLOCK, procLink, node)

@@ -83,10 +83,10 @@ qb_activity_read(Oid database, QbActivity *activity)
 	if (!qb_slot_read(database, &slot) || slot.proc == NULL)
 		return false;
 
-	*activity = (QbActivity) {.pid = slot.proc->pid,
-							  .job = slot.job.kind,
-							  .started_at = slot.started_at,
-							  .progress = slot.progress};
+	*activity = (QbActivity){.pid = slot.proc->pid,
+							 .job = slot.job.kind,
+							 .started_at = slot.started_at,
+							 .progress = slot.progress};
 
 	if (slot.activity != NULL &&
 		slot.activity->st_progress_command == PROGRESS_COMMAND_CREATE_INDEX)

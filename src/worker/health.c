@@ -93,7 +93,7 @@ qb_health_forget(Oid database)
 	LWLockAcquire(failures_lock, LW_EXCLUSIVE);
 	failure = find_or_oldest(database);
 	if (failure->database == database)
-		*failure = (QbFailure) {0};
+		*failure = (QbFailure){0};
 	LWLockRelease(failures_lock);
 }
 

@@ -115,8 +115,7 @@ charge_duty(TimestampTz now)
 
 	charged_at = now;
 	rest_ms += elapsed_ms;
-	if (work_ms > 0 && qb_max_duty > 0)
-		rest_ms -= work_ms / qb_max_duty;
+	rest_ms -= work_ms / qb_max_duty;
 	rest_ms = Min(rest_ms, DUTY_WINDOW_MS);
 
 	LWLockAcquire(qb_slot_lock, LW_EXCLUSIVE);
@@ -133,7 +132,7 @@ reload_settings(void)
 
 	ConfigReloadPending = false;
 	ProcessConfigFile(PGC_SIGHUP);
-	if (allowance_ms < 0 && qb_max_duty > 0)
+	if (allowance_ms < 0)
 		rest_ms = allowance_ms / qb_max_duty;
 	qb_schedule_revisit_all();
 }
@@ -246,7 +245,7 @@ launch(TimestampTz now)
 	/* The postmaster does not tell us of a promotion. */
 	if (RecoveryInProgress())
 		return TimestampTzPlusMilliseconds(now, RETRY_MS);
-	if (qb_paused || qb_max_duty <= 0 || visit_count >= limit)
+	if (qb_paused || visit_count >= limit)
 		return DT_NOEND;
 
 	database = qb_schedule_next(&ready_at);

@@ -52,7 +52,7 @@ find_or_add(Oid oid)
 
 	database = hash_search(databases, &oid, HASH_ENTER, &found);
 	if (!found)
-		*database = (Database) {.oid = oid, .visited_at = last_listing};
+		*database = (Database){.oid = oid, .visited_at = last_listing};
 	return database;
 }
 
@@ -140,6 +140,10 @@ qb_schedule_refresh(void)
 {
 	TimestampTz now = GetCurrentTimestamp();
 	List *changed = qb_store_take_changed_databases();
+
+	/* Some may have been dropped since a launcher last looked. */
+	if (last_listing == 0)
+		changed = list_concat(changed, qb_statefile_list_databases());
 
 	/* Before the listing, so that what it lacks is dropped rather than new. */
 	foreach_oid(oid, changed)

@@ -100,12 +100,12 @@ claim_slot(Oid database, const QbJob *job, dsm_handle channel, QbClaim *claim)
 		if (qb_workers->slots[i].claim != 0)
 			continue;
 
-		*claim = (QbClaim) {.index = i, .number = ++qb_workers->last_claim};
-		qb_workers->slots[i] = (QbSlot) {.claim = claim->number,
-										 .database = database,
-										 .job = *job,
-										 .channel = channel,
-										 .started_at = GetCurrentTimestamp()};
+		*claim = (QbClaim){.index = i, .number = ++qb_workers->last_claim};
+		qb_workers->slots[i] = (QbSlot){.claim = claim->number,
+										.database = database,
+										.job = *job,
+										.channel = channel,
+										.started_at = GetCurrentTimestamp()};
 		return QB_START_DONE;
 	}
 	return QB_START_NO_PROCESS;

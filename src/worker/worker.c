@@ -43,15 +43,12 @@ qb_worker_init(void)
 const char *
 qb_worker_job_name(QbJobKind kind)
 {
-	static const char *const names[] = {[QB_JOB_CYCLE] = "cycle",
-										[QB_JOB_RUN] = "run",
-										[QB_JOB_APPLY] = "apply",
-										[QB_JOB_REVERT] = "revert",
-										[QB_JOB_BAN] = "ban",
-										[QB_JOB_UNBAN] = "unban",
-										[QB_JOB_KEEP] = "keep",
-										[QB_JOB_REMOVE_ALL] = "remove_all",
-										[QB_JOB_RESET] = "reset"};
+	static const char *const names[] = {
+		[QB_JOB_CYCLE] = "cycle", [QB_JOB_RUN] = "run",
+		[QB_JOB_APPLY] = "apply", [QB_JOB_REVERT] = "revert",
+		[QB_JOB_BAN] = "ban",	  [QB_JOB_UNBAN] = "unban",
+		[QB_JOB_KEEP] = "keep",	  [QB_JOB_REMOVE_ALL] = "remove_all",
+		[QB_JOB_RESET] = "reset"};
 
 	return names[kind];
 }
