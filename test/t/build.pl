@@ -1,0 +1,158 @@
+# How the worker builds and drops: names, places, rights, locks and standbys.
+use strict;
+use warnings FATAL => 'all';
+
+use PostgreSQL::Test::Cluster;
+use PostgreSQL::Test::Utils;
+use QueryBooster qw(:all);
+use Test::More;
+
+my $node = start_node(
+	'main',
+	init => [ allows_streaming => 1 ],
+	conf => "allow_in_place_tablespaces = on\nwal_level = replica");
+
+sub sql { my ($sql) = @_; return $node->safe_psql('postgres', $sql) }
+
+# Make a table, and a workload that needs an index on it.
+sub slow_table
+{
+	my ($table, $storage) = @_;
+
+	sql("CREATE TABLE $table (a int, b text, c int) @{[ $storage // '' ]};
+		 INSERT INTO $table SELECT n, n, n FROM generate_series(1, 30000) n;
+		 ANALYZE $table");
+	repeat($node, 8, sub { "SELECT * FROM $table WHERE a = $_[0]" });
+	return;
+}
+
+sub about_indexes
+{
+	my ($table, $what) = @_;
+
+	return sql(
+		"SELECT $what FROM pg_index JOIN pg_class ON oid = indexrelid
+		 WHERE indrelid = '$table'::regclass ORDER BY oid");
+}
+
+sub revert
+{
+	my ($table) = @_;
+	my $id = sql(
+		"SELECT id FROM query_booster.optimizations()
+		 WHERE table_name = '$table'::regclass AND state = 'active'");
+
+	return "CALL query_booster.revert($id);\n";
+}
+
+subtest 'names, owners, tablespaces and event triggers' => sub {
+	my $odd = '"' . ("\xc3\xa4" x 30) . '; x"';
+
+	sql(q{CREATE ROLE keeper; CREATE SCHEMA closed; CREATE SCHEMA other;
+		  CREATE TABLESPACE side LOCATION ''});
+	slow_table('closed.t', 'TABLESPACE side');
+	slow_table('other.t');
+	slow_table($odd);
+	sql(q{ALTER TABLE closed.t OWNER TO keeper;
+		  CREATE TABLE fired (tag text);
+		  CREATE FUNCTION note() RETURNS event_trigger LANGUAGE plpgsql
+			AS 'BEGIN INSERT INTO public.fired VALUES (TG_TAG); END';
+		  CREATE EVENT TRIGGER starts ON ddl_command_start EXECUTE FUNCTION note();
+		  CREATE EVENT TRIGGER drops ON sql_drop EXECUTE FUNCTION note();
+		  ALTER EVENT TRIGGER starts ENABLE ALWAYS});
+	run_cycle($node);
+
+	is( about_indexes(
+			'closed.t', 'relowner::regrole,
+			(SELECT spcname FROM pg_tablespace t WHERE t.oid = reltablespace)'),
+		'keeper|side',
+		'an index has its table\'s owner and tablespace');
+	like(about_indexes($odd, 'relname'), qr/^qb_(\xc3\xa4)+_a\w*_idx$/,
+		'a long name is clipped between characters');
+	isnt(about_indexes('closed.t', 'relname'), about_indexes('other.t', 'relname'),
+		'names differ across schemas, so that tables can move');
+	ok($node->log_contains(qr/query_booster: CREATE INDEX CONCURRENTLY qb_t_a\w+ ON closed\.t /),
+		'the build is in the log');
+	is(sql("SELECT relallvisible > 0 FROM pg_class WHERE oid = 'other.t'::regclass"),
+		't', 'the visibility map was filled');
+
+	sql('CALL query_booster.remove_all()');
+	is(about_indexes('other.t', 'relname'), '', 'it is dropped again');
+	is(sql('TABLE fired'), '', 'no event trigger ran with the worker\'s rights');
+	sql('DROP FUNCTION note CASCADE;
+		 DROP TABLE closed.t; DROP TABLESPACE side');
+};
+
+subtest 'a table that is being vacuumed' => sub {
+	my $vacuum = $node->background_psql('postgres');
+
+	slow_table('busy');
+	set_config($node, log_lock_waits => 'on', deadlock_timeout => '10ms');
+	$vacuum->query_safe('BEGIN; LOCK busy IN SHARE UPDATE EXCLUSIVE MODE');
+	run_cycle($node);
+	is(about_indexes('busy', 'relname'), '', 'gets no index yet');
+	ok(!$node->log_contains(qr/still waiting for ShareUpdateExclusiveLock/),
+		'we never queue, which would cancel an autovacuum');
+	$vacuum->quit;
+
+	run_cycle($node);
+	is(about_indexes('busy', 'indisvalid'), 't', 'and gets it afterwards');
+};
+
+subtest 'max_table_size' => sub {
+	slow_table('big');
+	set_config($node, 'query_booster.max_table_size' => '1MB');
+	run_cycle($node);
+	is(about_indexes('big', 'relname'), '', 'holds a build back');
+	like(sql("SELECT reason FROM query_booster.optimizations() WHERE table_name = 'big'::regclass"),
+		qr/max_table_size/, 'and is named as the reason');
+	set_config($node, 'query_booster.max_table_size' => '1GB');
+	run_cycle($node);
+	is(about_indexes('big', 'indisvalid'), 't', 'until it is raised');
+};
+
+$node->backup('base');
+my $standby = PostgreSQL::Test::Cluster->new('standby');
+$standby->init_from_backup($node, 'base', has_streaming => 1);
+$standby->append_conf(
+	'postgresql.conf', "hot_standby_feedback = on
+	wal_receiver_status_interval = 1s
+	max_standby_streaming_delay = 0");
+$standby->start;
+
+subtest 'a drop' => sub {
+	my $reader = $standby->background_psql('postgres');
+	my $caller = $node->background_psql('postgres');
+
+	$node->wait_for_catchup($standby);
+	$reader->query_safe(
+		'BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT * FROM big WHERE a = 1');
+	wait_until($node,
+		'SELECT count(backend_xmin) = 1 FROM pg_stat_replication');
+
+	$caller->query_until(qr/calling/, "\\echo calling\n" . revert('big'));
+	wait_until($node,
+		"SELECT NOT indislive FROM pg_index WHERE indrelid = 'big'::regclass");
+	$node->wait_for_catchup($standby);
+	is($reader->query_safe('SELECT c FROM big WHERE a = 7; COMMIT'),
+		7, 'does not cancel a standby\'s transaction that used the index');
+
+	$caller->quit;
+	$reader->quit;
+	is(about_indexes('big', 'relname'), '', 'and ends once that is over');
+};
+
+subtest 'max_replication_lag' => sub {
+	set_config($node, 'query_booster.max_replication_lag' => '500kB');
+	$standby->safe_psql('postgres', 'SELECT pg_wal_replay_pause()');
+	slow_table('lagging');
+	run_cycle($node);
+	is(about_indexes('lagging', 'relname'), '', 'holds a build back');
+
+	$standby->safe_psql('postgres', 'SELECT pg_wal_replay_resume()');
+	$node->wait_for_catchup($standby);
+	run_cycle($node);
+	is(about_indexes('lagging', 'indisvalid'), 't', 'until the standby catches up');
+};
+
+done_testing();
