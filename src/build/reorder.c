@@ -32,6 +32,7 @@
 #include "base/table.h"
 #include "build/reorder.h"
 #include "build/reorder_internal.h"
+#include "build/step.h"
 
 /* Below deadlock_timeout's default, past which we would cancel autovacuum. */
 #define LOCK_TIMEOUT "100ms"
@@ -299,6 +300,8 @@ reorder(Reordering *work)
 	judge->before(work->leaf, judge->arg);
 	PopActiveSnapshot();
 
+	qb_step_log(psprintf("reordering %s by %s", qb_table_name(work->leaf),
+						 work->definition));
 	rewrite_as_owner(work);
 	reach(work, "reorder_swapped", "measuring the new order", 85);
 

@@ -16,7 +16,6 @@
 #include "catalog/pg_am.h"
 #include "commands/cluster.h"
 #include "parser/parse_utilcmd.h"
-#include "parser/parser.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
@@ -24,18 +23,16 @@
 #include "base/compat_build.h"
 #include "base/compat_reorder.h"
 #include "build/reorder_internal.h"
+#include "build/step.h"
 
 /* The statement that would index the order's columns, and do nothing else. */
 static IndexStmt *
 parse_order(const char *sql)
 {
-	List *parsed = raw_parser(sql, RAW_PARSE_DEFAULT);
-	IndexStmt *index =
-		castNode(IndexStmt, linitial_node(RawStmt, parsed)->stmt);
+	IndexStmt *index = (IndexStmt *) qb_step_parse(sql, T_IndexStmt);
 
-	if (list_length(parsed) != 1 || index->indexIncludingParams != NIL ||
-		index->options != NIL || index->tableSpace != NULL ||
-		index->whereClause != NULL)
+	if (index->indexIncludingParams != NIL || index->options != NIL ||
+		index->tableSpace != NULL || index->whereClause != NULL)
 		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR),
 				errmsg("an ordering must be a list of columns"));
 	return index;

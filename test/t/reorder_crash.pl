@@ -1,0 +1,81 @@
+# kill -9 at each step of a rewrite, with and without WAL for its files.
+use strict;
+use warnings FATAL => 'all';
+
+use PostgreSQL::Test::Cluster;
+use PostgreSQL::Test::Utils;
+use QueryBooster qw(:all);
+use Reorder      qw(:all);
+use Test::More;
+
+my $conf = "query_booster.mode = recommend\nrestart_after_crash = on";
+
+# Kill the worker at a stop point, and wait until the server is back.
+sub crash_at
+{
+	my ($node, $id, $point) = @_;
+	my $run = start_reorder($node, $id, $point);
+	my $offset = -s $node->logfile;
+
+	kill 'KILL', $run->{worker};
+	finish_psql($run);
+	$node->wait_for_log(qr/ready to accept connections/, $offset);
+	resume($node);
+	return;
+}
+
+# Every job of the worker begins by cleaning up, even one that then fails.
+sub start_worker
+{
+	my ($node) = @_;
+
+	$node->psql('postgres', 'CALL query_booster.apply(1)');
+	return;
+}
+
+my $primary =
+  start_node('primary', init => [ allows_streaming => 1 ], conf => $conf);
+create_scattered($primary, 'samples');
+my $rows = sql($primary, checksum('samples'));
+my $id = propose_order($primary, 'samples');
+
+$primary->backup('base');
+my $standby = PostgreSQL::Test::Cluster->new('standby');
+$standby->init_from_backup($primary, 'base', has_streaming => 1);
+$standby->append_conf('postgresql.conf', 'wal_retrieve_retry_interval = 50ms');
+$standby->start;
+
+for my $step (@STEPS, 'reorder_exclusive', 'reorder_committed')
+{
+	crash_at($primary, $id, $step);
+	start_worker($primary);
+	is(is_ordered($primary, 'samples'), $step eq 'reorder_committed',
+		"$step: in order only if committed");
+	is_intact($primary, 'samples', $rows, $step);
+	$primary->wait_for_catchup($standby);
+	is_intact($standby, 'samples', $rows, "$step, on the standby");
+}
+like(slurp_file($primary->logfile), qr/left by an interrupted rewrite/,
+	'there were files to remove');
+$_->stop for $standby, $primary;
+
+my $minimal = start_node('minimal',
+	conf => "$conf\nwal_level = minimal\nmax_wal_senders = 0\nwal_skip_threshold = 0");
+create_scattered($minimal, 'samples');
+$id = propose_order($minimal, 'samples');
+
+# A file that we did not record is not ours, though no catalog row names it.
+crash_at($minimal, $id, 'reorder_indexed');
+my $stray = $minimal->data_dir . '/'
+  . sql($minimal, "SELECT pg_relation_filepath('samples')") =~ s/\d+$/999999/r;
+append_to_file($stray, 'x');
+start_worker($minimal);
+is(orphans($minimal), '999999', 'only recorded files are removed');
+unlink $stray;
+
+crash_at($minimal, $id, 'reorder_committed');
+start_worker($minimal);
+ok(is_ordered($minimal, 'samples'), 'minimal WAL: the new order survives');
+is_intact($minimal, 'samples', $rows, 'minimal WAL');
+
+done_testing();
