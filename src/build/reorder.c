@@ -288,7 +288,8 @@ reorder(Reordering *work)
 
 	if (work->blocking)
 		qb_reorder_queue_for_table(work->leaf);
-	qb_reorder_lock_out_writers(work->leaf);
+	else
+		qb_reorder_lock_out_writers(work->leaf);
 	work->reason = qb_reorder_refusal(work->leaf);
 	if (work->reason != NULL)
 		return QB_REORDER_REFUSED;

@@ -115,6 +115,9 @@ qb_reorder_queue_for_table(Oid relid)
 		pause_between_polls();
 	}
 	LockRelationOid(relid, AccessExclusiveLock);
+
+	/* Later steps count on this mode too. */
+	LockRelationOid(relid, ExclusiveLock);
 }
 
 /* Give up if a writer waits for the table, on which we hold ExclusiveLock. */
