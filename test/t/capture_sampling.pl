@@ -1,0 +1,90 @@
+# With default settings, sampling loses nothing that matters.
+use strict;
+use warnings FATAL => 'all';
+
+use PostgreSQL::Test::Utils;
+use QueryBooster qw(:all);
+use Test::More;
+use Workload qw(:all);
+
+my $node = start_node('main', conf => 'fsync = off');
+
+sub run { return $node->safe_psql('postgres', shift); }
+
+sub near
+{
+	my ($got, $expected, $tolerance, $name) = @_;
+
+	return ok(abs($got / $expected - 1) <= $tolerance, "$name: $got");
+}
+
+run(<<'SQL');
+CREATE TABLE t AS SELECT i AS id, i % 10 AS a FROM generate_series(1, 10000) i;
+CREATE UNIQUE INDEX ON t (id);
+CREATE TABLE log (id int);
+CREATE TABLE big AS SELECT i AS id FROM generate_series(1, 120000) i;
+ANALYZE;
+SQL
+
+run("SELECT count(*) fresh FROM t WHERE a = $_") for 1 .. 3;
+is( run("SELECT calls, rows_scanned, rows_kept, filter_columns
+		 FROM query_booster.patterns() WHERE query ~ 'fresh'"),
+	'3|10000|1000|{a}',
+	'three calls in three connections');
+
+repeat($node, 12, sub {"UPDATE t dozen SET a = a WHERE id = $_[0]"});
+my $s = statement($node, qr/dozen/);
+is("$s->{calls} $s->{writes}[0]{rows_updated} " . @{ $s->{exemplars} },
+	'12 12 5', 'a dozen quick writes');
+
+run(<<'SQL');
+DO $$ BEGIN
+	FOR i IN 1 .. 20000 LOOP
+		INSERT INTO log AS many VALUES (i);
+		PERFORM a frequent FROM t WHERE id = i;
+		IF i = 15000 THEN DELETE FROM log rare WHERE id = 0; END IF;
+	END LOOP;
+END $$
+SQL
+near(statement($node, qr/many/)->{writes}[0]{rows_inserted}, 20000, 0.1, 'quick inserts');
+$s = statement($node, qr/frequent/);
+near($s->{calls}, 20000, 0.1, 'quick reads');
+near($s->{patterns}[0]{rows_kept}, 10000, 0.1, 'their rows');
+is(statement($node, qr/rare/)->{calls}, 1, 'a rare statement among them');
+
+# These two have one plan, so that they are sampled together.
+run(<<'SQL');
+DO $$ BEGIN
+	FOR i IN 1 .. 200000 LOOP
+		PERFORM a odd FROM t WHERE id = 1;
+		PERFORM a even FROM t WHERE id = 2;
+	END LOOP;
+END $$
+SQL
+near(statement($node, qr/$_/)->{calls}, 200000, 0.15, "alternating, $_") for qw(odd even);
+
+run(<<'SQL');
+SET query_booster.sample_rate = 0.00001;
+DO $$ BEGIN
+	FOR i IN 1 .. 50000 LOOP PERFORM pg_sleep(0) warm FROM t WHERE id = 1; END LOOP;
+	FOR i IN 1 .. 4 LOOP PERFORM pg_sleep(0.01) sleepy FROM t WHERE id = 1; END LOOP;
+END $$
+SQL
+$s = statement($node, qr/sleepy/);
+is($s->{calls}, 4, 'slow calls of a cheap plan are all recorded');
+cmp_ok($s->{patterns}[0]{calls}, '>=', 3, 'and counted from the second on');
+
+repeat($node, 10, 'SELECT count(*) large FROM big');
+$s = statement($node, qr/large/);
+is("$s->{calls} $s->{patterns}[0]{calls}", '10 3', 'a large statement is spared counting once known');
+
+repeat($node, 5, 'SELECT id tuned FROM big WHERE id = 1');
+my $before = statement($node, qr/tuned/);
+run('CREATE INDEX ON big (id)');
+repeat($node, 20, 'SELECT id tuned FROM big WHERE id = 1');
+$s = statement($node, qr/tuned/);
+is($s->{calls}, 25, 'a statement that has become cheap is still counted');
+cmp_ok($s->{last_seen}, '>', $before->{last_seen}, 'and seen');
+cmp_ok($s->{recent_buffers}, '<', $before->{recent_buffers} / 10, 'and its recent figures follow');
+
+done_testing();
