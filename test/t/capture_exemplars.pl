@@ -81,7 +81,7 @@ is_deeply(
 ok($e->{generic_plan}, 'forced generic plans are noted');
 
 $node->pgbench('-n -t 3 -M extended', 0, [], [qr/^$/], 'extended protocol',
-	{ extended => "\\set a 4\nSELECT count(*) wire FROM t WHERE a = :a" });
+	{ extended => "\\set a 4\nSELECT count(*) wire FROM t WHERE a = :a;\n" });
 is(result_of(exemplar(qr/wire/)), 100, 'bound parameters');
 
 run(<<'SQL');
