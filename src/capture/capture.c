@@ -56,6 +56,10 @@ typedef struct Run
 	QueryDesc *query;
 	instr_time started;
 	int64 buffers_before;
+
+	/* A cancellation may come inside a function that has changed these. */
+	Oid role;
+	const char *search_path; /* only ever compared */
 } Run;
 
 bool qb_capture_suspended = false;
@@ -106,13 +110,14 @@ find_followed(const QueryDesc *query)
 }
 
 static Followed *
-follow(QueryDesc *query, int weight, Portal portal)
+follow(QueryDesc *query, Oid role, int weight, Portal portal)
 {
 	MemoryContext memory = query->estate->es_query_cxt;
 	Followed *followed = MemoryContextAllocZero(memory, sizeof(Followed));
 
 	followed->call.query = query;
-	followed->call.role = GetUserId();
+	followed->call.role = role;
+	followed->call.creates_table = query->dest->mydest == DestIntoRel;
 	followed->call.search_path =
 		MemoryContextStrdup(memory, namespace_search_path);
 	followed->call.cursor_options = CURSOR_OPT_PARALLEL_OK;
@@ -197,7 +202,7 @@ start_followed(QueryDesc *query, int eflags, int weight)
 		query->instrument_options |= QB_INSTRUMENT_COUNTS;
 	prev_ExecutorStart(query, eflags);
 	qb_count_trim(query);
-	follow(query, weight, portal);
+	follow(query, GetUserId(), weight, portal);
 }
 
 static void
@@ -256,7 +261,11 @@ account(const Run *run, double elapsed_ms)
 		if (query->plannedstmt->relationOids == NIL || !switched_on() ||
 			(portal != NULL && portal->name[0] != '\0'))
 			return NULL;
-		followed = follow(query, 0, portal);
+
+		/* Nor is the path, while a function has replaced it. */
+		if (run->search_path != namespace_search_path)
+			return NULL;
+		followed = follow(query, run->role, 0, portal);
 	}
 	followed->call.elapsed_ms += elapsed_ms;
 	followed->call.buffers += (double) (buffers_used() - run->buffers_before);
@@ -283,6 +292,8 @@ static inline void
 begin_run(Run *run, QueryDesc *query)
 {
 	run->query = query;
+	run->role = GetUserId();
+	run->search_path = namespace_search_path;
 	run->buffers_before = buffers_used();
 	run->on_error =
 		(ErrorContextCallback){error_context_stack, record_if_cancelled, run};

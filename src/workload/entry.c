@@ -281,7 +281,7 @@ qb_entry_add_call(QbBucket *bucket, QbEntry *entry, const QbStatement *call,
 	sum.lifetime_ms += call->total_ms;
 	sum.last_seen = Max(sum.last_seen, call->last_seen);
 	sum.remote = call->remote;
-	sum.keep_private |= call->keep_private;
+	sum.keep_private = call->keep_private;
 	if (call->queryid != 0)
 		sum.queryid = call->queryid;
 

@@ -116,7 +116,7 @@ typedef struct QbStatement
 	TimestampTz first_seen;
 	TimestampTz last_seen;
 	bool remote;	   /* seen on a standby, or imported */
-	bool keep_private; /* it ran with save_constants off */
+	bool keep_private; /* it last ran with save_constants off */
 
 	/* For an imported statement, its server and its last_seen there; or 0. */
 	uint64 origin;

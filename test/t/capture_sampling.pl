@@ -74,6 +74,18 @@ $s = statement($node, qr/sleepy/);
 is($s->{calls}, 4, 'slow calls of a cheap plan are all recorded');
 cmp_ok($s->{patterns}[0]{calls}, '>=', 3, 'and counted from the second on');
 
+# The last call is not sampled, and is cancelled inside the function.
+run(<<'SQL');
+CREATE ROLE alice;
+GRANT SELECT ON t TO alice;
+CREATE FUNCTION nap(seconds int) RETURNS int LANGUAGE plpgsql SECURITY DEFINER
+AS 'BEGIN IF seconds > 0 THEN PERFORM pg_sleep(seconds); END IF; RETURN 0; END';
+SQL
+$node->psql('postgres', "SET ROLE alice;" . ("SELECT nap(0) napping FROM t WHERE id = 1;" x 3000) .
+	"SET statement_timeout = 200; SELECT nap(600) napping FROM t WHERE id = 1");
+$s = statement($node, qr/napping/);
+is("$s->{role} $s->{cancelled_calls}", 'alice 1', 'a cancelled call keeps its own role');
+
 repeat($node, 10, 'SELECT count(*) large FROM big');
 $s = statement($node, qr/large/);
 is("$s->{calls} $s->{patterns}[0]{calls}", '10 3', 'a large statement is spared counting once known');
