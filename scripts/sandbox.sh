@@ -153,7 +153,8 @@ pgbench_tps() {
 }
 
 print_active_optimizations() {
-	sql -c "SELECT format('  %s (%s): %s', kind, pg_size_pretty(bytes), ddl)
+	sql -c "SELECT format('  %s (%s): %s', kind, pg_size_pretty(bytes),
+						  replace(ddl, E'\n', E'\n      '))
 			FROM query_booster.optimizations() WHERE state = 'active' ORDER BY id"
 }
 
