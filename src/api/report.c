@@ -278,9 +278,7 @@ write_measures(const Report *report, const QbOptimization *optimization)
 						 size_words(optimization->estimated_bytes));
 	else if (optimization->before_ms > 0 && optimization->after_ms > 0)
 		appendStringInfo(
-			&words, "Measured: %s before, %s after, %s. ",
-			qb_page_duration(optimization->before_ms),
-			qb_page_duration(optimization->after_ms),
+			&words, "%s in its trial. ",
 			factor_words(optimization->before_ms, optimization->after_ms));
 	if (optimization->saved_ms > 0)
 		appendStringInfo(&words, "Has saved %s. ",

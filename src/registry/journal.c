@@ -236,6 +236,7 @@ qb_journal_read(QbRegistry *registry)
 	if (codec.buffer == NULL)
 		return;
 	code_journal(&codec, registry);
+	pq_getmsgend(codec.buffer);
 	pfree(codec.buffer->data);
 }
 
@@ -248,6 +249,7 @@ qb_journal_read_tracks(QbRegistry *registry)
 	if (codec.buffer == NULL)
 		return;
 	registry->tracks = code_list(&codec, NIL, sizeof(QbTrack), code_track);
+	pq_getmsgend(codec.buffer);
 	registry->saved_tracks_hash = hash_buffer(codec.buffer);
 	pfree(codec.buffer->data);
 }

@@ -46,7 +46,7 @@ my $text = report('text');
 like(
 	$text,
 	qr/Time\ saved.*Space\ used\ +\d+\ kB.*Cost\ to\ writes.*x\ faster\].*
-	   \[active\]\ btree.*Measured:.*Seq\ Scan.*Index.*\[declined\]/sx,
+	   \[active\]\ btree.*in\ its\ trial.*Seq\ Scan.*Index.*\[declined\]/sx,
 	'the text has figures, statements, changes, plans and what was declined');
 unlike($text, qr/\e/, 'and no control characters');
 
