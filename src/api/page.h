@@ -34,8 +34,9 @@ typedef struct QbPageFormat
 	void (*paragraph)(StringInfo out, const char *prose);
 	void (*begin_item)(StringInfo out, const char *tag, const char *title);
 
-	/* The label may be NULL.  Lines are kept, so that SQL can be copied. */
+	/* A label may be NULL.  Code keeps its lines, so that it can be copied. */
 	void (*code)(StringInfo out, const char *label, const char *code);
+	void (*query)(StringInfo out, const char *label, const char *query);
 	void (*plans)(StringInfo out, const char *before, const char *after);
 
 	/* The rest may be NULL.  changes holds QbEvent. */

@@ -91,10 +91,23 @@ text_begin_item(StringInfo out, const char *tag, const char *title)
 }
 
 static void
-text_code(StringInfo out, const char *label, const char *code)
+append_label(StringInfo out, const char *label)
 {
 	if (label != NULL)
 		append_wrapped(out, ITEM_INDENT, psprintf("%s:", label));
+}
+
+static void
+text_query(StringInfo out, const char *label, const char *query)
+{
+	append_label(out, label);
+	append_wrapped(out, CODE_INDENT, query);
+}
+
+static void
+text_code(StringInfo out, const char *label, const char *code)
+{
+	append_label(out, label);
 	while (*code != '\0')
 	{
 		size_t length = strcspn(code, "\n");
@@ -118,4 +131,5 @@ const QbPageFormat qb_page_text = {.begin = text_begin,
 								   .paragraph = text_paragraph,
 								   .begin_item = text_begin_item,
 								   .code = text_code,
+								   .query = text_query,
 								   .plans = text_plans};

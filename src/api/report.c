@@ -144,7 +144,7 @@ write_query(const Report *report, const char *label, const char *query)
 	if (length > MAX_QUERY_BYTES)
 		query = psprintf("%.*s ...",
 						 pg_mbcliplen(query, length, MAX_QUERY_BYTES), query);
-	report->format->code(report->out, label, query);
+	report->format->query(report->out, label, query);
 }
 
 static void
@@ -382,7 +382,7 @@ write_summary(const Report *report, List *active)
 			{"Space used", size_words(bytes), "by the added indexes"},
 			{"Cost to writes",
 			 read_ms > 0 ? psprintf("%.1f%%", 100 * write_ms / read_ms)
-						 : (active == NIL ? "none" : "unknown"),
+						 : (active == NIL ? "0%" : "unknown"),
 			 "of the time saved, estimated"},
 			{"Changes in use", psprintf("%d", list_length(active)),
 			 psprintf("%d more recommended", pending)}};
@@ -463,6 +463,10 @@ qb_report(PG_FUNCTION_ARGS)
 				  write_optimization, NULL);
 	write_section(&report, "Declined", notes_on_known_statements(readable),
 				  write_note, NULL);
+	if (report.format->chart != NULL && readable->statements != NIL)
+		report.format->paragraph(
+			report.out,
+			"Charts show time per call, on a logarithmic scale. A dashed line is green where a change came into use, and orange where one was undone.");
 	if (report.format->end != NULL)
 		report.format->end(report.out);
 
