@@ -258,7 +258,7 @@ write_statement(const Report *report, const void *item)
 
 	report->format->begin_item(report->out, trend, title);
 	write_query(report, NULL, statement->query);
-	if (periods != NIL && report->format->chart != NULL)
+	if (list_length(periods) > 1 && report->format->chart != NULL)
 		report->format->chart(
 			report->out, periods,
 			*list_at(report->changes_by_shape, statement->key.shape));
