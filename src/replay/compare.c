@@ -54,6 +54,7 @@ typedef struct Duel
 {
 	const QbQuestion *question;
 	const QbReplay *replay;
+	const QbReplay *replay_before;
 	PlanRuns *before;
 	PlanRuns *after;
 } Duel;
@@ -110,13 +111,15 @@ look_up_plan(QbComparer *comparer, const QbExemplar *exemplar,
 static void
 run_once(const Duel *duel, PlanRuns *runs, double limit_ms)
 {
-	const QbLayout *layout =
-		runs == duel->after ? &duel->question->after : &duel->question->before;
+	bool is_after = runs == duel->after;
 	QbMeasurement result;
 
 	if (runs->failed)
 		return;
-	if (!qb_replay_run(duel->replay, layout, limit_ms, NULL, NULL, &result))
+	if (!qb_replay_run(is_after ? duel->replay : duel->replay_before,
+					   is_after ? &duel->question->after
+								: &duel->question->before,
+					   limit_ms, NULL, NULL, &result))
 		runs->failed = true;
 	else
 		qb_timings_add(&runs->timings,
@@ -285,6 +288,28 @@ conclude(QbComparison *result, List *duels, double min_gain)
 		after->buffers > before->buffers * OBVIOUS_RATIO + MIN_EXTRA_BUFFERS;
 }
 
+static const QbReplay *
+make_generic(const QbReplay *replay)
+{
+	QbReplay *copy = palloc(sizeof(QbReplay));
+	QbExemplar *exemplar = palloc(sizeof(QbExemplar));
+
+	*exemplar = *replay->exemplar;
+	exemplar->generic_plan = true;
+	*copy = *replay;
+	copy->exemplar = exemplar;
+	return copy;
+}
+
+static void
+describe_plan(const QbComparer *comparer, const PlannedStmt *plan,
+			  QbOutcome *outcome)
+{
+	outcome->outline =
+		MemoryContextStrdup(comparer->context, qb_replay_plan_outline(plan));
+	outcome->uses_jit = plan->jitFlags != 0;
+}
+
 /* Plan one exemplar both ways.  Returns NULL unless the plans differ. */
 static Duel *
 plan_exemplar(QbComparer *comparer, const QbQuestion *question,
@@ -298,26 +323,23 @@ plan_exemplar(QbComparer *comparer, const QbQuestion *question,
 	duel->replay = qb_replay_prepare(question->statement, exemplar);
 	if (duel->replay->cannot_plan != NULL)
 		return NULL;
-	before = qb_replay_plan(duel->replay, &question->before);
+	duel->replay_before =
+		question->generic_before ? make_generic(duel->replay) : duel->replay;
+	before = qb_replay_plan(duel->replay_before, &question->before);
 	after = qb_replay_plan(duel->replay, &question->after);
 	if (before == NULL || after == NULL)
 		return NULL;
 
-	result->planned = true;
 	duel->before = look_up_plan(comparer, exemplar, before, &result->before);
 	duel->after = look_up_plan(comparer, exemplar, after, &result->after);
-	if (duel->before == duel->after)
-		return NULL;
-
-	if (!result->differs)
+	if (!result->planned || (!result->differs && duel->before != duel->after))
 	{
-		result->before.outline = MemoryContextStrdup(
-			comparer->context, qb_replay_plan_outline(before));
-		result->after.outline = MemoryContextStrdup(
-			comparer->context, qb_replay_plan_outline(after));
+		describe_plan(comparer, before, &result->before);
+		describe_plan(comparer, after, &result->after);
 	}
-	result->differs = true;
-	return duel;
+	result->planned = true;
+	result->differs |= duel->before != duel->after;
+	return duel->before != duel->after ? duel : NULL;
 }
 
 QbComparison *

@@ -27,6 +27,9 @@ typedef struct QbQuestion
 	/* Only a gain is of interest: give up on "after" once it has none. */
 	bool gain_or_nothing;
 
+	/* Under "before", plan without the parameters' values. */
+	bool generic_before;
+
 	bool plan_only;
 } QbQuestion;
 
@@ -38,7 +41,8 @@ typedef struct QbOutcome
 	bool cut_off;		 /* the figures are lower bounds */
 	List *optimizations; /* ids of our indexes that its plans read */
 	List *indexes;		 /* OIDs of all indexes that they read */
-	char *outline;
+	char *outline; /* of the first plan that differs, or else of the first */
+	bool uses_jit;
 } QbOutcome;
 
 typedef struct QbComparison

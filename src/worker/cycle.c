@@ -10,11 +10,13 @@
 #include "base/compat.h"
 #include "base/progress.h"
 #include "base/settings.h"
-#include "build/build.h"
 #include "build/reorder.h"
 #include "worker/cycle.h"
 #include "worker/ordering.h"
+#include "worker/replan.h"
 #include "worker/trial.h"
+#include "worker/upkeep.h"
+#include "worker/watch.h"
 
 /* After a rejection the advisor offers the next best, but not for ever. */
 #define MAX_ROUNDS 3
@@ -24,14 +26,6 @@ typedef struct Round
 	TimestampTz changed_since;
 	List *tried; /* ids that have had their turn in this cycle */
 } Round;
-
-static void
-sweep_objects(QbCycle *cycle, void *arg)
-{
-	qb_worker_set_deadline(qb_max_build_time_ms);
-	qb_build_sweep(NIL);
-	qb_worker_set_deadline(0);
-}
 
 static void
 sweep_files(QbCycle *cycle, void *arg)
@@ -56,25 +50,8 @@ qb_cycle_recover(QbCycle *cycle)
 
 	if (qb_task_run(cycle, sweep_files, NULL) != NULL)
 		qb_task_wake_soon(cycle);
-	if (!cycle->stopping && qb_task_run(cycle, sweep_objects, NULL) != NULL)
-		qb_task_wake_soon(cycle);
-}
-
-/* Enter a proposal, and return its id. */
-static int
-recommend(QbCycle *cycle, const QbOptimization *proposal)
-{
-	QbOptimization *record = qb_registry_match(cycle->registry, proposal);
-	int64 gap_s = 0;
-
-	/* What has come back once will come back again: outlast the next gap. */
-	if (record != NULL && record->state == QB_STATE_EXPIRED)
-		gap_s = (cycle->started_at - record->last_used) / USECS_PER_SEC;
-
-	record = qb_registry_recommend(cycle->registry, proposal);
-	if (gap_s > 0)
-		record->keep_for_s = (int) Min(2 * gap_s, PG_INT32_MAX);
-	return record->id;
+	if (!cycle->stopping)
+		qb_task_sweep(cycle);
 }
 
 static void
@@ -114,7 +91,8 @@ advise(QbCycle *cycle, void *arg)
 		qb_advise_workload(registry, cycle->statements, round->changed_since,
 						   qb_ordering_is_possible, &tables);
 	foreach_ptr(QbOptimization, proposal, advice->proposals)
-		proposed = lappend_int(proposed, recommend(cycle, proposal));
+		proposed =
+			lappend_int(proposed, qb_task_recommend(cycle, proposal)->id);
 
 	foreach_ptr(QbOptimization, optimization, earlier)
 		if (optimization->state == QB_STATE_RECOMMENDED &&
@@ -237,37 +215,59 @@ workload_changed(const QbCycle *cycle, TimestampTz since)
 }
 
 static void
-advise_and_try(QbCycle *cycle)
+advise_and_try(QbCycle *cycle, Round *round)
 {
-	Round round = {.changed_since = cycle->asked || cycle->reconsider
-										? 0
-										: cycle->registry->last_advice};
 
 	for (int i = 0; i < MAX_ROUNDS && !cycle->stopping; i++)
 	{
 		QbFailure *failure = NULL;
 
-		cycle->reconsider = false;
-		if (workload_changed(cycle, round.changed_since))
-			failure = qb_task_run(cycle, advise, &round);
+		round->changed_since = Min(round->changed_since, cycle->advise_since);
+		cycle->advise_since = DT_NOEND;
+		if (workload_changed(cycle, round->changed_since))
+			failure = qb_task_run(cycle, advise, round);
 		if (failure != NULL && cycle->asked)
 			ereport(WARNING,
 					errmsg("could not refresh the recommendations: %s",
 						   failure->reason));
 		if (cycle->may_change && !cycle->stopping)
-			try_recommendations(cycle, &round);
-		if (!cycle->reconsider)
+			try_recommendations(cycle, round);
+		if (cycle->advise_since == DT_NOEND)
 			return;
-
-		/* A verdict may concern statements that have not run lately. */
-		if (!workload_changed(cycle, round.changed_since))
-			round.changed_since = 0;
+		round->changed_since = DT_NOEND;
 	}
+
+	/* The next cycle takes it from here. */
+	cycle->registry->last_advice =
+		Min(cycle->registry->last_advice, cycle->advise_since);
+	qb_task_wake_soon(cycle);
+}
+
+static void
+improve_plans(QbCycle *cycle, Round *round)
+{
+	List *statements = qb_replan_select(cycle);
+
+	if (statements == NIL)
+		return;
+	qb_replan_recommend_statistics(cycle, statements);
+	if (!cycle->stopping)
+		try_recommendations(cycle, round);
+	qb_replan_tune(cycle, statements);
 }
 
 void
 qb_cycle_run(QbCycle *cycle)
 {
-	advise_and_try(cycle);
+	Round round = {.changed_since =
+					   cycle->asked ? 0 : cycle->registry->last_advice};
+
+	qb_registry_keep_tracks(cycle->registry, cycle->statements);
+	qb_upkeep_run(cycle);
+	qb_watch_run(cycle);
+	advise_and_try(cycle, &round);
+	if (cycle->may_change && !cycle->stopping)
+		improve_plans(cycle, &round);
+	qb_watch_take_readings(cycle);
 	cycle->registry->last_cycle = GetCurrentTimestamp();
 }

@@ -267,7 +267,8 @@ qb_job_run(const QbJob *job)
 	MemoryContext outer = CurrentMemoryContext;
 	MemoryContext context;
 	QbCycle cycle = {.asked = job->kind != QB_JOB_CYCLE,
-					 .may_change = qb_mode == QB_MODE_AUTO};
+					 .may_change = qb_mode == QB_MODE_AUTO,
+					 .advise_since = DT_NOEND};
 
 	if (!cycle.asked && (qb_paused || qb_mode == QB_MODE_OFF))
 		return 0;

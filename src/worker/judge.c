@@ -350,8 +350,7 @@ sum_up(const Judge *judge, Member *member)
 	}
 
 	if (verdict->reason != NULL)
-		verdict->reason =
-			psprintf("kept as asked, though %s", verdict->reason);
+		verdict->reason = psprintf("kept, though %s", verdict->reason);
 	else if (verdict->after_ms > 0)
 		verdict->reason = psprintf(
 			"measured: %d %s from %.3f ms to %.3f ms", verdict->serves.count,
@@ -372,9 +371,13 @@ make_member(const QbCycle *cycle, QbOptimization *optimization)
 	Member *member = palloc0(sizeof(Member));
 
 	member->verdict.optimization = optimization;
+	qb_step_begin();
 	member->verdict.bytes = qb_mark_bytes(optimization);
+	qb_step_commit();
 	member->lenient = optimization->state == QB_STATE_ACTIVE;
-	member->protected = optimization->by_person || !cycle->may_change;
+	member->protected =
+		optimization->by_person || !cycle->may_change ||
+		(member->lenient && !qb_task_can_tell(cycle, optimization));
 	if (member->lenient)
 	{
 		member->verdict.shields = qb_shapes_copy(&optimization->shields);
@@ -413,7 +416,6 @@ qb_judge(QbCycle *cycle, List *optimizations)
 	int steps = list_length(statements) + list_length(optimizations);
 	int done = 0;
 
-	qb_step_begin();
 	foreach_ptr(QbOptimization, optimization, optimizations)
 	{
 		judge.members =
@@ -421,7 +423,6 @@ qb_judge(QbCycle *cycle, List *optimizations)
 		judge.without.hidden =
 			lappend_int(judge.without.hidden, optimization->id);
 	}
-	qb_step_commit();
 	list_sort(judge.members, larger_first);
 
 	foreach_ptr(QbStatement, statement, statements)

@@ -31,6 +31,9 @@ extern QbLeaf *qb_leaves_get(Oid leaf);
 /* May it be rewritten now, as far as writers go?  Needs a transaction. */
 extern bool qb_leaves_is_quiet(Oid leaf);
 
+/* Rows in a heap or index, by the catalog; 0 if it does not know. */
+extern double qb_leaves_rows(Oid relid);
+
 /* Note that an ordering was tried on it.  Needs a transaction. */
 extern void qb_leaves_note_verdict(Oid leaf, int ordering_id);
 

@@ -5,7 +5,6 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
-#include "catalog/pg_class.h"
 #include "catalog/pg_statistic.h"
 #include "parser/parser.h"
 #include "utils/lsyscache.h"
@@ -88,19 +87,6 @@ is_in_order(const QbOptimization *ordering, Oid leaf)
 	return ordered;
 }
 
-static double
-row_count(Oid leaf)
-{
-	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(leaf));
-	double rows;
-
-	if (!HeapTupleIsValid(tuple))
-		return 0;
-	rows = ((Form_pg_class) GETSTRUCT(tuple))->reltuples;
-	ReleaseSysCache(tuple);
-	return Max(rows, 1);
-}
-
 /*
  * Has the disorder of a leaf cost its statements what a rewrite would?  Each
  * call is taken to lose the measured gain times the share of rows changed.
@@ -140,7 +126,7 @@ needs_order(QbCycle *cycle, const QbOptimization *ordering, Oid relid)
 	changed_share = (double) (leaf->writes >= leaf->writes_at_verdict
 								  ? leaf->writes - leaf->writes_at_verdict
 								  : leaf->writes) /
-					row_count(relid);
+					Max(qb_leaves_rows(relid), 1);
 	return changed_share >= DECAY_SHARE && !is_in_order(ordering, relid) &&
 		   (cycle->asked || decay_pays(cycle, ordering, leaf, changed_share));
 }
@@ -309,7 +295,7 @@ qb_ordering_try(QbCycle *cycle, QbOptimization *ordering, List *companions)
 		return;
 	}
 	ordering->by_person = false;
-	cycle->reconsider = true;
+	qb_task_reconsider(cycle, ordering);
 	qb_task_decide(cycle, ordering, QB_STATE_BANNED,
 				   pass->objection ? pass->objection
 								   : "the table is too small to gain from it");

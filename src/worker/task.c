@@ -14,6 +14,7 @@
 #include "base/settings.h"
 #include "base/table.h"
 #include "build/build.h"
+#include "worker/leaves.h"
 #include "worker/task.h"
 
 #define MAX_BACK_OFF_MS ((int64) SECS_PER_DAY * 1000)
@@ -177,6 +178,50 @@ qb_task_retire(QbCycle *cycle, QbOptimization *optimization, QbState state,
 	qb_task_drop(cycle, optimization);
 }
 
+static void
+sweep_objects(QbCycle *cycle, void *arg)
+{
+	qb_worker_set_deadline(cycle->stopping ? PARTING_DROP_MS
+										   : qb_max_build_time_ms);
+	qb_build_sweep(NIL);
+	qb_worker_set_deadline(0);
+}
+
+bool
+qb_task_sweep(QbCycle *cycle)
+{
+	if (qb_task_run(cycle, sweep_objects, NULL) == NULL)
+		return true;
+	qb_task_wake_soon(cycle);
+	return false;
+}
+
+QbOptimization *
+qb_task_recommend(QbCycle *cycle, const QbOptimization *proposal)
+{
+	QbOptimization *record = qb_registry_match(cycle->registry, proposal);
+	int64 gap_s = 0;
+
+	/* What has come back once will come back again: outlast the next gap. */
+	if (record != NULL && record->state == QB_STATE_EXPIRED &&
+		record->last_used != 0)
+		gap_s = (cycle->started_at - record->last_used) / USECS_PER_SEC;
+
+	record = qb_registry_recommend(cycle->registry, proposal);
+	if (gap_s > 0)
+		record->keep_for_s = (int) Min(2 * gap_s, PG_INT32_MAX);
+	return record;
+}
+
+void
+qb_task_reconsider(QbCycle *cycle, const QbOptimization *optimization)
+{
+	foreach_ptr(QbStatement, statement, cycle->statements)
+		if (qb_statement_touches(statement, optimization->relid))
+			cycle->advise_since =
+				Min(cycle->advise_since, statement->last_seen - 1);
+}
+
 void
 qb_task_back_off(QbCycle *cycle, QbOptimization *optimization)
 {
@@ -259,4 +304,34 @@ qb_task_statements_served(const QbCycle *cycle,
 		if (qb_shapes_contain(&optimization->serves, statement->key.shape))
 			statements = lappend(statements, statement);
 	return statements;
+}
+
+bool
+qb_task_can_tell(const QbCycle *cycle, const QbOptimization *optimization)
+{
+	List *served = qb_task_statements_served(cycle, optimization);
+	QbShapes known = {0};
+	List *leaves;
+	double rows = 0;
+
+	foreach_ptr(QbStatement, statement, served)
+		qb_shapes_add(&known, statement->key.shape);
+
+	qb_step_begin();
+	leaves = qb_table_leaves(optimization->relid);
+	foreach_oid(leaf, leaves)
+		rows += qb_leaves_rows(leaf);
+	qb_step_commit();
+	return known.count == optimization->serves.count && rows >= qb_min_rows;
+}
+
+QbOptimization *
+qb_task_plan_rule(const QbCycle *cycle, const QbStatement *statement)
+{
+	foreach_ptr(QbOptimization, optimization, cycle->registry->optimizations)
+		if (optimization->kind == QB_KIND_PLAN &&
+			optimization->state == QB_STATE_ACTIVE &&
+			qb_shapes_contain(&optimization->serves, statement->key.shape))
+			return optimization;
+	return NULL;
 }

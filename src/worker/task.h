@@ -15,11 +15,14 @@ typedef struct QbCycle
 	QbRegistry *registry;
 	List *statements; /* QbStatement, as of started_at */
 	TimestampTz started_at;
-	bool asked;		  /* a person is waiting: no back-off, no thrift */
-	bool may_change;  /* build and drop of our own accord */
-	bool stopping;	  /* told to wind up */
-	bool reconsider;  /* a verdict has outdated the advice */
+	bool asked;		 /* a person is waiting: no back-off, no thrift */
+	bool may_change; /* build and drop of our own accord */
+	bool stopping;	 /* told to wind up */
+
 	TimestampTz wake; /* when the next cycle is due, or 0 */
+
+	/* Verdicts have outdated the advice on statements seen after this. */
+	TimestampTz advise_since;
 } QbCycle;
 
 typedef struct QbFailure
@@ -55,6 +58,17 @@ extern void qb_task_drop(QbCycle *cycle, QbOptimization *optimization);
 extern void qb_task_retire(QbCycle *cycle, QbOptimization *optimization,
 						   QbState state, const char *reason);
 
+/* Drop every object of ours that is not active.  Returns false on failure. */
+extern bool qb_task_sweep(QbCycle *cycle);
+
+/* Enter a proposal, and return its record.  Needs a transaction. */
+extern QbOptimization *qb_task_recommend(QbCycle *cycle,
+										 const QbOptimization *proposal);
+
+/* Have its statements advised again, for the next best thing. */
+extern void qb_task_reconsider(QbCycle *cycle,
+							   const QbOptimization *optimization);
+
 /* Count a failed attempt, and set the time of the next. */
 extern void qb_task_back_off(QbCycle *cycle, QbOptimization *optimization);
 
@@ -75,5 +89,16 @@ extern List *qb_task_statements_on(const QbCycle *cycle, List *optimizations);
 /* The statements that it serves. */
 extern List *qb_task_statements_served(const QbCycle *cycle,
 									   const QbOptimization *optimization);
+
+/*
+ * Could a measurement today show that an active optimization is of no use? Not
+ * if we have forgotten one of its statements, or its table has been emptied.
+ */
+extern bool qb_task_can_tell(const QbCycle *cycle,
+							 const QbOptimization *optimization);
+
+/* The statement's active plan settings, or NULL. */
+extern QbOptimization *qb_task_plan_rule(const QbCycle *cycle,
+										 const QbStatement *statement);
 
 #endif /* QB_WORKER_TASK_H */

@@ -4,12 +4,17 @@
  */
 #include "postgres.h"
 
+#include "common/hashfn.h"
 #include "miscadmin.h"
 #include "utils/timestamp.h"
 
 #include "base/compat.h"
 #include "worker/track.h"
 #include "workload/store.h"
+
+/* An exemplar that takes this much longer than is usual may show skew. */
+#define OUTLIER_RATIO 4.0
+#define OUTLIER_MS 0.5
 
 static QbSpan
 span_from(const QbReading *reading, const QbStatement *statement)
@@ -47,12 +52,13 @@ qb_track_since(const QbTrack *track, const QbStatement *statement,
 }
 
 static void
-add_reading(QbCycle *cycle, QbTrack *track, const QbStatement *statement)
+add_reading(QbCycle *cycle, QbTrack *track, const QbStatement *statement,
+			TimestampTz at)
 {
 	MemoryContext previous = MemoryContextSwitchTo(cycle->registry->context);
 	QbReading *reading = palloc(sizeof(QbReading));
 
-	reading->at = GetCurrentTimestamp();
+	reading->at = at;
 	reading->calls = statement->lifetime_calls;
 	reading->total_ms = statement->lifetime_ms;
 	track->readings = lappend(track->readings, reading);
@@ -69,7 +75,7 @@ qb_track_read(QbCycle *cycle, const QbStatement *statement)
 		((QbReading *) llast(track->readings))->at >= cycle->started_at)
 		return;
 	if (qb_track_latest(track, statement).calls > 0)
-		add_reading(cycle, track, statement);
+		add_reading(cycle, track, statement, cycle->started_at);
 }
 
 static const QbStatement *
@@ -79,6 +85,38 @@ find_statement(List *statements, const QbStatement *wanted)
 		if (memcmp(&statement->key, &wanted->key, sizeof(QbStatementKey)) == 0)
 			return statement;
 	return wanted;
+}
+
+uint64
+qb_track_outliers(const QbStatement *statement, double usual_ms)
+{
+	uint64 digest = 0;
+
+	foreach_ptr(QbExemplar, exemplar, statement->exemplars)
+		if (exemplar->elapsed_ms > usual_ms * OUTLIER_RATIO + OUTLIER_MS)
+			digest += hash_bytes_extended(
+				(const unsigned char *) &exemplar->elapsed_ms,
+				sizeof(exemplar->elapsed_ms), 0);
+	return digest;
+}
+
+void
+qb_track_check(QbTrack *track, const QbStatement *statement, double usual_ms)
+{
+	track->checked_at = GetCurrentTimestamp();
+	track->checked_ms = usual_ms;
+	track->checked_buffers = statement->recent_buffers;
+	track->checked_exemplars = qb_track_outliers(statement, usual_ms);
+}
+
+/* Only such a publication gives a reading and the check the same time. */
+bool
+qb_track_awaits_calls(const QbTrack *track)
+{
+	foreach_ptr(QbReading, reading, track->readings)
+		if (reading->at == track->checked_at)
+			return true;
+	return false;
 }
 
 void
@@ -93,19 +131,18 @@ qb_track_published(QbCycle *cycle, List *standings)
 		const QbStatement *statement =
 			find_statement(current, standing->statement);
 		QbTrack *track = qb_registry_track(cycle->registry, &statement->key);
+		bool affected =
+			found->planned ? found->differs : statement->patterns != NIL;
 
-		if (found->planned && !found->differs && track->checked_at != 0)
+		if (!affected && track->checked_at != 0)
 			continue;
-		track->checked_ms =
-			found->measured
-				? found->after.ms
-				: qb_track_since(track, statement, track->checked_at).mean_ms;
-		if (track->checked_ms == 0 || (!found->measured && !track->checked_at))
-			track->checked_ms = statement->recent_ms;
-		track->checked_buffers = statement->recent_buffers;
-		track->checked_at = GetCurrentTimestamp();
-		if (found->differs)
+		qb_track_check(track, statement,
+					   found->measured ? found->after.ms
+									   : statement->recent_ms);
+		add_reading(cycle, track, statement,
+					track->checked_at +
+						(affected && !found->measured ? 0 : 1));
+		if (affected)
 			track->plans_tried_at = 0;
-		add_reading(cycle, track, statement);
 	}
 }

@@ -66,6 +66,9 @@ qb_trial_accept(QbCycle *cycle, const QbVerdict *verdict)
 		optimization->retry_at = 0;
 	}
 	qb_task_record(cycle, optimization, QB_STATE_ACTIVE, verdict->reason);
+
+	/* The next cycle works out when it will expire. */
+	qb_task_wake_soon(cycle);
 }
 
 /* Record one verdict.  Returns the optimizations that are to be dropped. */
@@ -85,7 +88,8 @@ record_verdict(QbCycle *cycle, const Trial *trial, const QbVerdict *verdict)
 		return list_make1(optimization);
 	}
 
-	cycle->reconsider |= verdict->rejected || verdict->shields.count > 0;
+	if (verdict->rejected || verdict->shields.count > 0)
+		qb_task_reconsider(cycle, optimization);
 	if (verdict->rejected)
 	{
 		qb_task_record(cycle, optimization, QB_STATE_BANNED, verdict->reason);

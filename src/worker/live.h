@@ -1,0 +1,18 @@
+/*
+ * live.h
+ *	  Judging by users' own executions what could not be replayed.
+ */
+#ifndef QB_WORKER_LIVE_H
+#define QB_WORKER_LIVE_H
+
+#include "worker/task.h"
+
+/*
+ * objects are the active indexes and statistics on the statement's tables.
+ * Returns false if the statement awaits no such verdict.  Otherwise gives it,
+ * if there have been calls enough.  Called outside any transaction.
+ */
+extern bool qb_live_judge(QbCycle *cycle, const QbStatement *statement,
+						  List *objects);
+
+#endif /* QB_WORKER_LIVE_H */

@@ -1,0 +1,140 @@
+/*
+ * redundant.c
+ *	  Noticing that the user has built an index that makes ours needless.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/relation.h"
+#include "catalog/pg_am.h"
+#include "catalog/pg_class.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/rel.h"
+
+#include "base/compat.h"
+#include "registry/mark.h"
+#include "worker/redundant.h"
+
+/* The expression in this column of the index, or NULL for a plain column. */
+static Node *
+expression_at(Relation index, int position)
+{
+	int earlier = 0;
+
+	if (index->rd_index->indkey.values[position] != 0)
+		return NULL;
+	for (int i = 0; i < position; i++)
+		earlier += index->rd_index->indkey.values[i] == 0;
+	return list_nth(RelationGetIndexExpressions(index), earlier);
+}
+
+static bool
+starts_with_keys(Relation theirs, Relation ours)
+{
+	int count = IndexRelationGetNumberOfKeyAttributes(ours);
+
+	if (IndexRelationGetNumberOfKeyAttributes(theirs) < count)
+		return false;
+	for (int i = 0; i < count; i++)
+	{
+		if (theirs->rd_index->indkey.values[i] !=
+				ours->rd_index->indkey.values[i] ||
+			theirs->rd_opfamily[i] != ours->rd_opfamily[i] ||
+			theirs->rd_indcollation[i] != ours->rd_indcollation[i] ||
+			!equal(expression_at(theirs, i), expression_at(ours, i)))
+			return false;
+
+		/* An index can be read backwards, but only as a whole. */
+		if ((theirs->rd_indoption[i] ^ ours->rd_indoption[i]) !=
+			(theirs->rd_indoption[0] ^ ours->rd_indoption[0]))
+			return false;
+	}
+	return theirs->rd_indoption[0] == ours->rd_indoption[0] ||
+		   (theirs->rd_indoption[0] ^ ours->rd_indoption[0]) ==
+			   (INDOPTION_DESC | INDOPTION_NULLS_FIRST);
+}
+
+static bool
+holds_column(Relation index, AttrNumber column)
+{
+	for (int i = 0; i < IndexRelationGetNumberOfAttributes(index); i++)
+		if (index->rd_index->indkey.values[i] == column)
+			return true;
+	return false;
+}
+
+static bool
+covers(Relation theirs, Relation ours, QbKind kind)
+{
+	List *predicate = RelationGetIndexPredicate(theirs);
+
+	if (!theirs->rd_index->indisvalid ||
+		theirs->rd_rel->relam != ours->rd_rel->relam ||
+		!starts_with_keys(theirs, ours))
+		return false;
+	for (int i = 0; i < IndexRelationGetNumberOfAttributes(ours); i++)
+		if (!holds_column(theirs, ours->rd_index->indkey.values[i]))
+			return false;
+
+	/* In any other kind, a predicate holds only guards on values' lengths. */
+	if (predicate == NIL && kind != QB_KIND_PARTIAL)
+		return true;
+	return equal(predicate, RelationGetIndexPredicate(ours));
+}
+
+/* NULL if it is gone or busy; the lock is released when it is closed. */
+static Relation
+open_if_free(Oid relid)
+{
+	Relation relation;
+
+	if (!ConditionalLockRelationOid(relid, AccessShareLock))
+		return NULL;
+	relation = try_relation_open(relid, AccessShareLock);
+	UnlockRelationOid(relid, AccessShareLock);
+	return relation;
+}
+
+static char *
+find_on_leaf(const QbMark *mark)
+{
+	Relation table = open_if_free(mark->leaf);
+	Relation ours = table ? open_if_free(mark->object.objectId) : NULL;
+	List *indexes = ours ? RelationGetIndexList(table) : NIL;
+	char *name = NULL;
+
+	foreach_oid(index, indexes)
+	{
+		Relation theirs;
+
+		if (qb_mark_read(RelationRelationId, index) != NULL ||
+			(theirs = open_if_free(index)) == NULL)
+			continue;
+		if (covers(theirs, ours, mark->kind))
+			name = pstrdup(quote_identifier(RelationGetRelationName(theirs)));
+		relation_close(theirs, AccessShareLock);
+	}
+
+	if (ours != NULL)
+		relation_close(ours, AccessShareLock);
+	if (table != NULL)
+		relation_close(table, AccessShareLock);
+	return name;
+}
+
+char *
+qb_redundant_find(const QbOptimization *optimization)
+{
+	char *name = NULL;
+
+	foreach_ptr(QbMark, mark, optimization->marks)
+	{
+		if (mark->is_overflow)
+			continue;
+		name = find_on_leaf(mark);
+		if (name == NULL)
+			break;
+	}
+	return name;
+}

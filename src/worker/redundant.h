@@ -1,0 +1,16 @@
+/*
+ * redundant.h
+ *	  Noticing that the user has built an index that makes ours needless.
+ */
+#ifndef QB_WORKER_REDUNDANT_H
+#define QB_WORKER_REDUNDANT_H
+
+#include "registry/optimization.h"
+
+/*
+ * If on every leaf an index of the user's does all that ours does, return the
+ * quoted name of one; otherwise NULL.  Needs a transaction.
+ */
+extern char *qb_redundant_find(const QbOptimization *optimization);
+
+#endif /* QB_WORKER_REDUNDANT_H */
