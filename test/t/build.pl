@@ -83,6 +83,44 @@ subtest 'names, owners, tablespaces and event triggers' => sub {
 		 DROP TABLE closed.t; DROP TABLESPACE side');
 };
 
+# Objects marked by hand on one partition are copied to its sibling.
+subtest 'statistics, expressions and row-level security' => sub {
+	my $mark = 'query_booster v1 active';
+
+	sql(qq{
+		CREATE EXTENSION pg_trgm;
+		CREATE TABLE closed.p (k int, a int, b varchar(255)) PARTITION BY LIST (k);
+		CREATE TABLE closed.p1 PARTITION OF closed.p FOR VALUES IN (1);
+		CREATE TABLE closed.p2 PARTITION OF closed.p FOR VALUES IN (2);
+		ALTER TABLE closed.p ENABLE ROW LEVEL SECURITY;
+		ALTER TABLE closed.p2 OWNER TO keeper;
+		INSERT INTO closed.p SELECT 2, n % 10, n % 10 FROM generate_series(1, 100) n;
+		SET search_path = closed, public;
+		CREATE STATISTICS qb_1 ON a, b FROM p1;
+		CREATE STATISTICS qb_2 ON (b::int) FROM p1;
+		CREATE INDEX qb_3 ON p1 (lower(b));
+		CREATE INDEX qb_4 ON p1 USING gin (b gin_trgm_ops);
+		CREATE INDEX qb_5 ON p1 (a) WHERE b = 'secret';
+		COMMENT ON STATISTICS qb_1 IS '$mark statistics id=1 by_person';
+		COMMENT ON STATISTICS qb_2 IS '$mark statistics id=2 by_person';
+		COMMENT ON INDEX qb_3 IS '$mark expression id=3 by_person';
+		COMMENT ON INDEX qb_4 IS '$mark gin id=4 by_person';
+		COMMENT ON INDEX qb_5 IS '$mark partial id=5 by_person'});
+	run_cycle($node);
+
+	is( sql(q{SELECT attnames, statistics_owner, n_distinct IS NOT NULL
+			  FROM pg_stats_ext WHERE tablename = 'p2'}),
+		'{a,b}|keeper|t',
+		'safe statistics are computed, and belong to the table\'s owner');
+	is( sql(q{SELECT string_agg(pg_get_indexdef(indexrelid, 1, true), ' ' ORDER BY indexrelid)
+			  FROM pg_index WHERE indrelid = 'closed.p2'::regclass}),
+		'lower(b::text) b',
+		'no predicate shows a value under row-level security');
+	is(sql("SELECT n_distinct FROM pg_stats WHERE tablename LIKE 'qb_p2%'"),
+		10, 'an indexed expression has statistics');
+	sql('DROP TABLE closed.p');
+};
+
 subtest 'a table that is being vacuumed' => sub {
 	my $vacuum = $node->background_psql('postgres');
 
