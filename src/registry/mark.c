@@ -36,6 +36,23 @@ typedef enum Standing
 	STANDING_ADOPTED /* named like ours, but the user has built on it */
 } Standing;
 
+/* Where to find a table's objects of one class. */
+typedef struct ObjectCatalog
+{
+	Oid classid;
+	Oid catalog;
+	Oid by_table; /* its index on table_column */
+	AttrNumber table_column;
+	AttrNumber object_column;
+} ObjectCatalog;
+
+static const ObjectCatalog indexes = {
+	RelationRelationId, IndexRelationId, IndexIndrelidIndexId,
+	Anum_pg_index_indrelid, Anum_pg_index_indexrelid};
+static const ObjectCatalog statistics_objects = {
+	StatisticExtRelationId, StatisticExtRelationId, StatisticExtRelidIndexId,
+	Anum_pg_statistic_ext_stxrelid, Anum_pg_statistic_ext_oid};
+
 char *
 qb_mark_format(const QbOptimization *optimization, bool is_overflow)
 {
@@ -213,31 +230,23 @@ qb_mark_read(Oid classid, Oid objectid)
 }
 
 static List *
-append_marks(List *marks, Oid leaf, bool of_indexes)
+append_marks(List *marks, Oid leaf, const ObjectCatalog *objects)
 {
-	Relation catalog =
-		table_open(of_indexes ? IndexRelationId : StatisticExtRelationId,
-				   AccessShareLock);
+	Relation catalog = table_open(objects->catalog, AccessShareLock);
 	ScanKeyData key;
 	SysScanDesc scan;
 	HeapTuple tuple;
 
-	ScanKeyInit(&key,
-				of_indexes ? Anum_pg_index_indrelid
-						   : Anum_pg_statistic_ext_stxrelid,
-				BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(leaf));
-	scan = systable_beginscan(
-		catalog, of_indexes ? IndexIndrelidIndexId : StatisticExtRelidIndexId,
-		true, NULL, 1, &key);
+	ScanKeyInit(&key, objects->table_column, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(leaf));
+	scan = systable_beginscan(catalog, objects->by_table, true, NULL, 1, &key);
 	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
 	{
+		bool isnull;
+		Datum object = heap_getattr(tuple, objects->object_column,
+									RelationGetDescr(catalog), &isnull);
 		QbMark *mark =
-			of_indexes
-				? qb_mark_read(RelationRelationId,
-							   ((Form_pg_index) GETSTRUCT(tuple))->indexrelid)
-				: qb_mark_read(
-					  StatisticExtRelationId,
-					  ((Form_pg_statistic_ext) GETSTRUCT(tuple))->oid);
+			qb_mark_read(objects->classid, DatumGetObjectId(object));
 
 		if (mark != NULL)
 			marks = lappend(marks, mark);
@@ -251,7 +260,8 @@ append_marks(List *marks, Oid leaf, bool of_indexes)
 List *
 qb_mark_list(Oid leaf)
 {
-	return append_marks(append_marks(NIL, leaf, true), leaf, false);
+	return append_marks(append_marks(NIL, leaf, &indexes), leaf,
+						&statistics_objects);
 }
 
 List *
@@ -263,7 +273,8 @@ qb_mark_list_all(void)
 List *
 qb_mark_list_for(const QbOptimization *optimization)
 {
-	bool is_index = QB_KIND_IS_INDEX(optimization->kind);
+	const ObjectCatalog *objects =
+		QB_KIND_IS_INDEX(optimization->kind) ? &indexes : &statistics_objects;
 	List *marks = NIL;
 
 	if (!QB_KIND_HAS_OBJECTS(optimization->kind))
@@ -274,7 +285,7 @@ qb_mark_list_for(const QbOptimization *optimization)
 				list_append_unique_oid(qb_table_leaves(optimization->relid),
 									   optimization->relid))
 	{
-		foreach_ptr(QbMark, mark, append_marks(NIL, table, is_index))
+		foreach_ptr(QbMark, mark, append_marks(NIL, table, objects))
 		{
 			if (mark->id == optimization->id ||
 				mark->id == optimization->marked_id)

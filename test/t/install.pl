@@ -10,6 +10,7 @@ use Test::More;
 
 my $node = start_node(
 	'main',
+	init => [ allows_streaming => 1 ],
 	conf => "shared_preload_libraries = ''",
 	extension => 0);
 my ($status, undef, $error) =
@@ -49,17 +50,28 @@ for my $call (@calls)
 		"$call says how to update");
 }
 
-# A session notices what other sessions create.
+# Sessions notice what others create, on a standby too.
 $node->safe_psql('postgres', 'DROP EXTENSION query_booster');
 create_orders($node);
-my $session = $node->background_psql('postgres');
-$session->query_safe("SELECT * FROM orders WHERE shop = $_") for 1 .. 5;
+$node->backup('backup');
+my $standby = PostgreSQL::Test::Cluster->new('standby');
+$standby->init_from_backup($node, 'backup', has_streaming => 1);
+$standby->start;
+
+my %sessions = map { $_->name => $_->background_psql('postgres') } $node, $standby;
+$_->query_safe('SELECT * FROM orders WHERE shop = 1;' x 5) for values %sessions;
 $node->safe_psql('postgres', 'CREATE EXTENSION query_booster');
-$session->query_safe("SELECT * FROM orders WHERE product = $_") for 1 .. 5;
-$session->quit;
-is( $node->safe_psql(
-		'postgres', 'SELECT filter_columns FROM query_booster.patterns()'),
-	'{product}',
-	'an open session captures from CREATE EXTENSION on');
+$node->wait_for_catchup($standby);
+for my $server ($node, $standby)
+{
+	my $session = $sessions{ $server->name };
+
+	$session->query_safe('SELECT * FROM orders WHERE product = 1;' x 5);
+	$session->quit;
+	is( $server->safe_psql(
+			'postgres', 'SELECT filter_columns FROM query_booster.patterns()'),
+		'{product}',
+		$server->name . ': an open session captures from CREATE EXTENSION on');
+}
 
 done_testing();

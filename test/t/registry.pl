@@ -107,6 +107,33 @@ my $migrated = tune_column($node, 'id', 'sales');
 sql('ALTER TABLE sales ALTER id TYPE bigint; ANALYZE sales');
 is(tune_column($node, 'id', 'sales'), $migrated, 'one lost to a migration is');
 
+# Marks as a pair of indexes and two partitions would have them.
+sql(q{
+	CREATE TABLE parted (a int, b int) PARTITION BY LIST (a);
+	CREATE TABLE part1 PARTITION OF parted FOR VALUES IN (1);
+	CREATE TABLE loose (LIKE parted);
+	CREATE INDEX qb_part1 ON part1 (b);
+	CREATE INDEX qb_main ON loose (a) WHERE b < 5;
+	CREATE INDEX qb_overflow ON loose (b) WHERE NOT b < 5;
+	COMMENT ON INDEX qb_part1 IS 'query_booster v1 active btree id=1';
+	COMMENT ON INDEX qb_main IS 'query_booster v1 active btree id=1';
+	COMMENT ON INDEX qb_overflow IS 'query_booster v1 active btree id=1 overflow'});
+run_cycle($node);
+my $pair = sql(q{SELECT id FROM query_booster.optimizations()
+				 WHERE table_name = 'loose'::regclass});
+isnt($pair, 1, 'an id that is in use on another table is replaced');
+like(sql("SELECT obj_description('qb_overflow'::regclass)"),
+	qr/ id=$pair .*overflow/, 'in the marks too');
+
+sql(q{DROP INDEX qb_main; CREATE INDEX users ON ONLY parted (b);
+	  ALTER INDEX users ATTACH PARTITION qb_part1});
+run_cycle($node);
+is(sql("SELECT count(*) FROM pg_indexes WHERE tablename = 'loose'"),
+	0, 'an overflow index goes when a user drops its twin');
+is(sql("SELECT obj_description('qb_part1'::regclass) IS NULL") . state_of($node, 1),
+	'tkept', 'an adopted index loses its mark');
+sql('DROP TABLE parted, loose');
+
 my $ledger = sql("SELECT obj_description('query_booster'::regnamespace, 'pg_namespace')");
 sql("COMMENT ON SCHEMA query_booster IS 'query_booster v2 who knows'");
 my (undef, undef, $error) =
