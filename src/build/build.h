@@ -27,7 +27,7 @@ extern void qb_build_drop(const QbOptimization *optimization);
  * Drop these hidden or invalid objects (QbMark).  An index that a query on a
  * standby may have locked is left dead, for a later sweep.
  */
-extern void qb_build_drop_marked(List *marks, bool wait_for_standbys);
+extern void qb_build_drop_marked(List *marks);
 
 /* Take the marks off the objects, which makes them the user's. */
 extern void qb_build_hand_over(const QbOptimization *optimization);

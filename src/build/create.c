@@ -326,7 +326,7 @@ is_missing(const QbPiece *piece)
 	}
 	qb_step_commit();
 
-	qb_build_drop_marked(remains, false);
+	qb_build_drop_marked(remains);
 	return missing;
 }
 
@@ -415,7 +415,7 @@ refresh_if_present(QbPiece *piece)
 	hidden = swap_copies(piece);
 	qb_step_commit();
 
-	qb_build_drop_marked(hidden, false);
+	qb_build_drop_marked(hidden);
 	return true;
 }
 

@@ -91,20 +91,26 @@ make_invalid(const QbMark *mark)
 	qb_progress_stop_point("drop_invalid");
 }
 
-static void
+/* Returns whether it was alive. */
+static bool
 make_dead(const QbMark *mark)
 {
+	bool killing;
+
 	if (!begin_on_object(mark))
-		return;
+		return false;
 
 	/* A REINDEX may have made it valid again; the drop copes with that. */
-	if (!qb_object_is_valid(mark) && !TransactionIdIsValid(killed_by(mark)))
+	killing =
+		!qb_object_is_valid(mark) && !TransactionIdIsValid(killed_by(mark));
+	if (killing)
 	{
 		wait_for_older_plans(mark->leaf);
 		qb_object_kill(mark);
 	}
 	qb_step_commit();
 	qb_progress_stop_point("drop_dead");
+	return killing;
 }
 
 /* Waits, holding no lock, for as long as *patience_ms has left. */
@@ -130,9 +136,9 @@ standbys_have_let_go(const QbMark *mark, int *patience_ms)
 }
 
 void
-qb_build_drop_marked(List *marks, bool wait_for_standbys)
+qb_build_drop_marked(List *marks)
 {
-	int patience_ms = wait_for_standbys ? QB_STANDBY_PATIENCE_MS : 0;
+	int patience_ms = 0;
 
 	foreach_ptr(QbMark, mark, marks)
 	{
@@ -140,7 +146,10 @@ qb_build_drop_marked(List *marks, bool wait_for_standbys)
 		if (!qb_object_is_index(mark))
 			continue;
 		make_invalid(mark);
-		make_dead(mark);
+
+		/* What an earlier call has waited for is not waited for again. */
+		if (make_dead(mark))
+			patience_ms = QB_STANDBY_PATIENCE_MS;
 	}
 
 	foreach_ptr(QbMark, mark, marks)
@@ -150,7 +159,7 @@ qb_build_drop_marked(List *marks, bool wait_for_standbys)
 		if (is_index && !standbys_have_let_go(mark, &patience_ms))
 		{
 			ereport(
-				wait_for_standbys ? NOTICE : DEBUG1,
+				NOTICE,
 				errmsg(
 					"an index is out of use, but will only be dropped later"),
 				errdetail(
@@ -160,6 +169,10 @@ qb_build_drop_marked(List *marks, bool wait_for_standbys)
 		if (!begin_on_object(mark))
 			continue;
 		qb_progress_stop_point("drop_locked");
+
+		/* A pg_dump that has listed it would get no definition for it. */
+		if (!is_index)
+			wait_for_older_plans(mark->leaf);
 		qb_object_drop(mark, is_index ? PERFORM_DELETION_CONCURRENTLY : 0);
 		qb_step_commit();
 	}
@@ -180,7 +193,7 @@ void
 qb_build_drop(const QbOptimization *optimization)
 {
 	qb_progress_report("dropping", optimization->relid, 0);
-	qb_build_drop_marked(marks_of(optimization), true);
+	qb_build_drop_marked(marks_of(optimization));
 }
 
 void
@@ -212,5 +225,5 @@ qb_build_sweep(List *spared)
 	}
 	qb_step_commit();
 
-	qb_build_drop_marked(leftovers, false);
+	qb_build_drop_marked(leftovers);
 }

@@ -118,6 +118,20 @@ subtest 'statistics, expressions and row-level security' => sub {
 		'no predicate shows a value under row-level security');
 	is(sql("SELECT n_distinct FROM pg_stats WHERE tablename LIKE 'qb_p2%'"),
 		10, 'an indexed expression has statistics');
+
+	# This is the lock that pg_dump holds while it reads definitions.
+	my $dump = $node->background_psql('postgres');
+	my $caller = $node->background_psql('postgres');
+
+	$dump->query_safe('BEGIN; LOCK closed.p IN ACCESS SHARE MODE');
+	$caller->query_until(qr/calling/,
+		"\\echo calling\nCALL query_booster.revert(1);\n");
+	wait_until($node,
+		"SELECT count(*) = 1 FROM pg_locks WHERE locktype = 'virtualxid' AND NOT granted");
+	is(sql('SELECT count(*) FROM pg_statistic_ext'), 3, 'statistics outlast a dump');
+	$dump->quit;
+	$caller->quit;
+	is(sql('SELECT stxname FROM pg_statistic_ext'), 'qb_2', 'and are then dropped');
 	sql('DROP TABLE closed.p');
 };
 
@@ -178,6 +192,11 @@ subtest 'a drop' => sub {
 	$caller->quit;
 	$reader->quit;
 	is(about_indexes('big', 'relname'), '', 'and ends once that is over');
+};
+
+subtest 'remove_all()' => sub {
+	sql('CALL query_booster.remove_all()');
+	is(about_indexes('busy', 'relname'), '', 'waits for the standby\'s report');
 };
 
 subtest 'max_replication_lag' => sub {
