@@ -34,10 +34,14 @@ sweep_files(QbCycle *cycle, void *arg)
 }
 
 static void
-postpone_interrupted(QbCycle *cycle, void *optimization)
+postpone_interrupted(QbCycle *cycle, void *arg)
 {
-	qb_trial_postpone(cycle, optimization,
-					  "the worker was interrupted before its verdict");
+	QbOptimization *optimization = arg;
+
+	if (optimization->kind != QB_KIND_ORDERING ||
+		!qb_ordering_recover(cycle, optimization))
+		qb_trial_postpone(cycle, optimization,
+						  "the worker was interrupted before its verdict");
 }
 
 void

@@ -6,6 +6,7 @@
 
 #include "access/htup_details.h"
 #include "catalog/pg_statistic.h"
+#include "miscadmin.h"
 #include "parser/parser.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
@@ -207,16 +208,20 @@ order_leaf(QbCycle *cycle, void *arg)
 		pass->objection = MemoryContextStrdup(
 			pass->context, judge->objection ? judge->objection : reason);
 
+	/* Readers that queued behind the commit may have had us cancelled. */
+	HOLD_CANCEL_INTERRUPTS();
 	qb_step_begin();
 	qb_leaves_note_verdict(pass->leaf, ordering->id);
 	qb_step_commit();
 	qb_leaves_save();
+	RESUME_CANCEL_INTERRUPTS();
 }
 
 /* Make the ordering active, or add to its figures if it is. */
 static void
-publish(QbCycle *cycle, Pass *pass)
+publish(QbCycle *cycle, void *arg)
 {
+	Pass *pass = arg;
 	QbOptimization *ordering = pass->ordering;
 	QbVerdict *verdict = &pass->verdict;
 
@@ -237,10 +242,13 @@ publish(QbCycle *cycle, Pass *pass)
 		ordering->failed_attempts = 0;
 	}
 
+	/* The rows have moved, and not even a cancellation may lose that. */
+	HOLD_CANCEL_INTERRUPTS();
 	qb_step_begin();
 	qb_trial_accept(cycle, verdict);
 	qb_step_commit();
 	qb_registry_save(cycle->registry);
+	RESUME_CANCEL_INTERRUPTS();
 }
 
 static Pass *
@@ -275,8 +283,9 @@ go_over_leaves(QbCycle *cycle, QbOptimization *ordering, List *companions)
 		if (cycle->stopping)
 			break;
 	}
+
 	if (pass->reordered > 0)
-		publish(cycle, pass);
+		qb_task_run(cycle, publish, pass);
 	if (pass->obstacle != NULL)
 		qb_task_wake_soon(cycle);
 	return pass;
@@ -299,6 +308,25 @@ qb_ordering_try(QbCycle *cycle, QbOptimization *ordering, List *companions)
 	qb_task_decide(cycle, ordering, QB_STATE_BANNED,
 				   pass->objection ? pass->objection
 								   : "the table is too small to gain from it");
+}
+
+bool
+qb_ordering_recover(QbCycle *cycle, QbOptimization *ordering)
+{
+	List *leaves;
+	bool committed = false;
+
+	qb_step_begin();
+	leaves = qb_table_leaves(ordering->relid);
+	foreach_oid(leaf, leaves)
+		committed |= qb_table_bytes(leaf) >= MIN_LEAF_BYTES &&
+					 is_in_order(ordering, leaf);
+	qb_step_commit();
+
+	if (committed)
+		qb_task_decide(cycle, ordering, QB_STATE_ACTIVE,
+					   "found in place after the worker was interrupted");
+	return committed;
 }
 
 void

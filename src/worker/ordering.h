@@ -18,6 +18,9 @@ extern bool qb_ordering_is_possible(Oid leaf);
 extern void qb_ordering_try(QbCycle *cycle, QbOptimization *ordering,
 							List *companions);
 
+/* After a crash in mid-build: make it active if some leaf was committed. */
+extern bool qb_ordering_recover(QbCycle *cycle, QbOptimization *ordering);
+
 /* Extend an active ordering to leaves that have gone cold or decayed. */
 extern void qb_ordering_maintain(QbCycle *cycle, QbOptimization *ordering);
 

@@ -90,6 +90,9 @@ qb_task_run(QbCycle *cycle, QbTask task, void *arg)
 	{
 		MemoryContextSwitchTo(context);
 		task(cycle, arg);
+
+		/* A cancellation that came late must not hit our caller. */
+		CHECK_FOR_INTERRUPTS();
 	}
 	PG_CATCH();
 	{
