@@ -7,7 +7,9 @@ use QueryBooster qw(:all);
 use Reorder      qw(:all);
 use Test::More;
 
-my $node = start_node('main', conf => 'query_booster.mode = recommend');
+# No statement here is frequent enough to make its table count as busy.
+my $node = start_node('main',
+	conf => "query_booster.mode = recommend\nquery_booster.min_calls = 100000");
 my $one = $node->background_psql('postgres', on_error_stop => 0);
 my $two = $node->background_psql('postgres', on_error_stop => 0);
 
@@ -35,7 +37,7 @@ sub prepare
 sub wait_for_last_step
 {
 	wait_until($node, <<~'END');
-		SELECT count(*) = 1 FROM query_booster.progress() WHERE phase LIKE 'switching%'
+		SELECT count(*) = 1 FROM pg_stat_activity WHERE query LIKE 'switching%'
 		END
 	return;
 }
@@ -63,13 +65,12 @@ for my $step (@STEPS)
 
 	for my $rival (@rivals)
 	{
+		my $offset = -s $node->logfile;
+
 		$run = start_psql($node, "CALL query_booster.apply($id)");
-		wait_until($node, <<~"END");
-			SELECT count(*) = 1 FROM pg_locks JOIN pg_stat_activity USING (pid)
-			WHERE relation = 'busy'::regclass AND mode = 'ExclusiveLock' AND wait_event = 'Extension'
-			END
+		$node->wait_for_log(qr/stopped at "$step"/, $offset);
 		is(finish_psql(start_psql($node, $rival)), 'ok', "$step: $rival");
-		like(finish_psql($run), qr/It is recommended/, "$step: the worker gave way");
+		like(finish_psql($run), qr/gave way|waiting to write/, "$step: the worker gave way");
 	}
 	is_intact($node, 'busy', $rows, $step);
 }
@@ -82,7 +83,7 @@ for my $rival ("VACUUM $toast", 'ALTER INDEX busy_plot RENAME TO renamed',
 	my $run = start_reorder($node, $id, 'reorder_swapped');
 
 	is(finish_psql(start_psql($node, $rival)), 'ok', $rival);
-	like(finish_psql($run), qr/It is recommended/, 'the worker gave way');
+	like(finish_psql($run), qr/gave way|waiting to write/, 'the worker gave way');
 }
 resume($node);
 
@@ -98,7 +99,7 @@ is(finish_psql(start_psql($node, 'LOCK busy IN ACCESS SHARE MODE NOWAIT; SELECT 
 	'ok', 'NOWAIT, as in a parallel dump, succeeds');
 is($one->query_safe('UPDATE busy SET n = n WHERE id = 1 RETURNING id; COMMIT'),
 	1, 'a reader can go on to write');
-like(finish_psql($run), qr/It is recommended/, 'and the worker gives way');
+like(finish_psql($run), qr/gave way|waiting to write/, 'and the worker gives way');
 
 # A cursor finishes on the old files, and a cached plan moves to the new.
 $two->query_safe(<<~'END');

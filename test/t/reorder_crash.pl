@@ -13,8 +13,8 @@ my $conf = "query_booster.mode = recommend\nrestart_after_crash = on";
 # Kill the worker at a stop point, and wait until the server is back.
 sub crash_at
 {
-	my ($node, $id, $point) = @_;
-	my $run = start_reorder($node, $id, $point);
+	my ($node, $point) = @_;
+	my $run = start_reorder($node, propose_order($node, 'samples'), $point);
 	my $offset = -s $node->logfile;
 
 	kill 'KILL', $run->{worker};
@@ -24,20 +24,10 @@ sub crash_at
 	return;
 }
 
-# Every job of the worker begins by cleaning up, even one that then fails.
-sub start_worker
-{
-	my ($node) = @_;
-
-	$node->psql('postgres', 'CALL query_booster.apply(1)');
-	return;
-}
-
 my $primary =
   start_node('primary', init => [ allows_streaming => 1 ], conf => $conf);
 create_scattered($primary, 'samples');
 my $rows = sql($primary, checksum('samples'));
-my $id = propose_order($primary, 'samples');
 
 $primary->backup('base');
 my $standby = PostgreSQL::Test::Cluster->new('standby');
@@ -47,8 +37,8 @@ $standby->start;
 
 for my $step (@STEPS, 'reorder_exclusive', 'reorder_committed')
 {
-	crash_at($primary, $id, $step);
-	start_worker($primary);
+	crash_at($primary, $step);
+	run_cycle($primary);
 	is(is_ordered($primary, 'samples'), $step eq 'reorder_committed',
 		"$step: in order only if committed");
 	is_intact($primary, 'samples', $rows, $step);
@@ -62,19 +52,18 @@ $_->stop for $standby, $primary;
 my $minimal = start_node('minimal',
 	conf => "$conf\nwal_level = minimal\nmax_wal_senders = 0\nwal_skip_threshold = 0");
 create_scattered($minimal, 'samples');
-$id = propose_order($minimal, 'samples');
 
 # A file that we did not record is not ours, though no catalog row names it.
-crash_at($minimal, $id, 'reorder_indexed');
+crash_at($minimal, 'reorder_indexed');
 my $stray = $minimal->data_dir . '/'
   . sql($minimal, "SELECT pg_relation_filepath('samples')") =~ s/\d+$/999999/r;
 append_to_file($stray, 'x');
-start_worker($minimal);
+run_cycle($minimal);
 is(orphans($minimal), '999999', 'only recorded files are removed');
 unlink $stray;
 
-crash_at($minimal, $id, 'reorder_committed');
-start_worker($minimal);
+crash_at($minimal, 'reorder_committed');
+run_cycle($minimal);
 ok(is_ordered($minimal, 'samples'), 'minimal WAL: the new order survives');
 is_intact($minimal, 'samples', $rows, 'minimal WAL');
 
