@@ -103,6 +103,18 @@ create_index_stand_in(Relation heap, Oid original)
 	return stand_in;
 }
 
+/*
+ * The server assumes that no other snapshot matters to a table created in this
+ * transaction, and would leave recently dead rows out of its indexes.  Have it
+ * treat the stand-in as an older table with new files, which it will become.
+ */
+static void
+respect_other_snapshots(Relation heap)
+{
+	RelationAssumeNewRelfilelocator(heap);
+	heap->rd_createSubid = InvalidSubTransactionId;
+}
+
 /* Create every stand-in, empty.  The originals are filled in and locked. */
 void
 qb_reorder_create_stand_ins(QbRewrite *rewrite, const char *definition)
@@ -118,6 +130,7 @@ qb_reorder_create_stand_ins(QbRewrite *rewrite, const char *definition)
 	CommandCounterIncrement();
 
 	heap = table_open(rewrite->heap.stand_in, AccessExclusiveLock);
+	respect_other_snapshots(heap);
 	rewrite->toast.stand_in = heap->rd_rel->reltoastrelid;
 	if (OidIsValid(rewrite->toast.stand_in))
 		rewrite->toast_index.stand_in = toast_get_valid_index(

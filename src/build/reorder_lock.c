@@ -21,8 +21,9 @@
 #include "build/reorder_internal.h"
 
 #define WRITERS_PATIENCE_MS 100
-#define READERS_PATIENCE_MS 10000 /* or as long as the work took, if longer   \
-								   */
+#define READERS_PATIENCE_MS                                                   \
+	10000 /* or as long as the work took, if longer                           \
+		   */
 
 /* The gate stays open for at least as long as it was closed. */
 #define GATE_FIRST_OPEN_MS 20

@@ -44,12 +44,14 @@ sql($node, <<~'END');
 		RETURN $1;
 	END $$;
 	ALTER TABLE rich OWNER TO owner, ADD junk text, ADD span int4range, ADD rank int,
-		SET (fillfactor = 70, toast.autovacuum_enabled = off), SET TABLESPACE elsewhere;
+		SET (fillfactor = 70, parallel_workers = 1, toast.autovacuum_enabled = off),
+		SET TABLESPACE elsewhere;
 	UPDATE rich SET junk = 'x', span = int4range(id, id + 1), rank = id;
 	ALTER TABLE rich DROP junk, ADD late int DEFAULT 7, ADD UNIQUE (rank) DEFERRABLE,
 		ADD EXCLUDE USING gist (span WITH &&), REPLICA IDENTITY USING INDEX rich_pkey;
 	CREATE INDEX rich_partial ON rich (md5(note) text_pattern_ops DESC) INCLUDE (n)
 		WITH (fillfactor = 50) TABLESPACE elsewhere WHERE plot > 500;
+	DROP INDEX rich_plot;
 	CREATE INDEX rich_brin ON rich
 		USING brin (plot int4_minmax_multi_ops(values_per_range = 8)) WITH (pages_per_range = 2);
 	CREATE INDEX rich_hash ON rich USING hash (note);
@@ -60,10 +62,22 @@ sql($node, <<~'END');
 	GRANT SELECT ON rich TO PUBLIC;
 	END
 
+# One statement for each kind of index.
+my $lookups = <<~'END';
+	SET enable_seqscan = off;
+	SELECT sum(n + id) FROM rich WHERE id BETWEEN 40 AND 400;
+	SELECT sum(n + id) FROM rich WHERE md5(note) LIKE 'a%' AND plot > 500;
+	SELECT sum(n + id) FROM rich WHERE note = md5('251.1') || md5('251.2') || md5('251.3');
+	SELECT sum(n + id) FROM rich WHERE ARRAY[plot, late] @> '{919,7}';
+	SELECT sum(n + id) FROM rich WHERE left(note, 8) ^@ 'b';
+	SELECT sum(n + id) FROM rich WHERE span && '[40,400)';
+	SELECT sum(n + id) FROM rich WHERE plot BETWEEN 10 AND 200
+	END
+
 # Old row versions that break each constraint stay visible to one snapshot.
 my $old = $node->background_psql('postgres');
 $old->query_safe('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
-my $old_rows = sql($node, checksum('rich'));
+my ($old_rows, $old_answers) = map { sql($node, $_) } checksum('rich'), $lookups;
 sql($node, <<~'END');
 	SET ROLE owner;
 	UPDATE rich SET rank = 101 - rank, n = 1 WHERE id <= 100;
@@ -72,17 +86,6 @@ sql($node, <<~'END');
 	INSERT INTO rich VALUES (250, 1, 0, 'again', '[250,251)', 250);
 	END
 
-my $lookups = <<~'END';
-	SET enable_seqscan = off;
-	SELECT count(*) FROM rich WHERE md5(note) LIKE 'a%' AND plot > 500;
-	SELECT sum(id) FROM rich WHERE note = 'again';
-	SELECT sum(id) FROM rich WHERE ARRAY[plot, late] @> '{17,7}';
-	SELECT sum(id) FROM rich WHERE left(note, 8) ^@ 'b';
-	SELECT sum(id) FROM rich WHERE span && '[40,400)';
-	BEGIN; DROP INDEX rich_plot;
-	SELECT sum(id) FROM rich WHERE plot BETWEEN 10 AND 20;
-	ROLLBACK;
-	END
 my $counters = <<~'END';
 	SELECT n_tup_ins, n_tup_upd, n_tup_del, n_mod_since_analyze, analyze_count
 	FROM pg_stat_user_tables WHERE relname = 'rich'
@@ -103,6 +106,7 @@ is(sql($node, $counters), $counted,   'its counters are unchanged');
 cmp_ok(sql($node, $horizon), '>', $frozen, 'its freeze horizon has advanced');
 is($old->query_safe(checksum('rich')),
 	$old_rows, 'an older snapshot sees the rows as they were');
+is($old->query_safe($lookups), $old_answers, 'through each index too');
 $old->quit;
 is( sql($node, <<~'END'), 't', 'the statistics are of the new order');
 	SELECT correlation > 0.99 FROM pg_stats WHERE tablename = 'rich' AND attname = 'plot'
