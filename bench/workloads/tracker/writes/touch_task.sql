@@ -1,0 +1,2 @@
+\set task random(1, :rows / 2)
+UPDATE tasks SET updated_at = now(), state = 'review' WHERE id = :task;
