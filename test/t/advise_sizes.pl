@@ -101,7 +101,10 @@ foreach my $shape (@shapes)
 		FROM query_booster.advise(\$\$SELECT $rest\$\$)}), 3;
 	is($advised, $kind, "$name: kind") or next;
 
-	my $built = $node->safe_psql('postgres', "$ddl SELECT pg_indexes_size('t')");
+	my $built = $node->safe_psql(
+		'postgres', qq{$ddl
+		SELECT sum(pg_relation_size(indexrelid))
+		FROM pg_index WHERE indrelid = 't'::regclass});
 	cmp_ok(abs($predicted / $built - 1),
 		'<=', 0.25, "$name: predicted $predicted bytes, built $built");
 }
