@@ -15,7 +15,7 @@ SELECT n AS id,
 	   left(md5(n::text), 12)::code AS "Door ""Code""",
 	   CASE WHEN random() < 0.99 THEN n END AS left_at,
 	   floor(random() * 100)::text AS answer,
-	   repeat('x', 200) AS note
+	   repeat(md5(n::text), 6) AS note
 FROM generate_series(1, 60000) AS n;
 ALTER TABLE visits ADD PRIMARY KEY (id);
 CREATE TABLE guests AS

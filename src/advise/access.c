@@ -387,6 +387,22 @@ add_order(const TableScan *scan)
 	}
 }
 
+/*
+ * An index can be read backwards, and an ascending one packs better when new
+ * rows have ever larger values.
+ */
+static void
+prefer_ascending(List *order)
+{
+	foreach_ptr(QbColumn, column, order)
+	{
+		if (!column->descending || !column->nulls_first)
+			return;
+	}
+	foreach_ptr(QbColumn, column, order)
+		column->descending = column->nulls_first = false;
+}
+
 static Bitmapset *
 columns_in(const TableScan *scan, Node *node)
 {
@@ -463,6 +479,7 @@ observe_scan(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *rte, void *arg)
 		add_restrictions(&scan);
 		add_joins(&scan);
 		add_order(&scan);
+		prefer_ascending(scan.access->order);
 		add_columns(&scan);
 		collector->accesses = lappend(collector->accesses, scan.access);
 	}

@@ -4,9 +4,11 @@
  */
 #include "postgres.h"
 
+#include "access/brin.h"
 #include "access/genam.h"
 #include "access/table.h"
 #include "catalog/index.h"
+#include "catalog/pg_am.h"
 #include "nodes/nodeFuncs.h"
 #include "storage/bufmgr.h"
 #include "utils/lsyscache.h"
@@ -65,6 +67,8 @@ describe(QbTable *table, Relation index, bool is_ours)
 	existing = qb_candidate_create(
 		qb_candidate_method_for(index->rd_rel->relam), columns);
 	existing->included = included;
+	if (existing->method == &qb_method_brin)
+		existing->pages_per_range = (int) BrinGetPagesPerRange(index);
 	foreach_ptr(
 		Node, condition,
 		(List *) qb_model_import(table, leaf, (Node *) info->ii_Predicate))

@@ -17,9 +17,6 @@
 #include "advise/scatter.h"
 #include "base/compat.h"
 
-/* Below this the planner will not use the index, however good it is. */
-#define MIN_CORRELATION 0.8
-
 /* A row this far from its neighbours, as a share of all values, is astray. */
 #define STRAY_DISTANCE 0.05
 
@@ -75,7 +72,8 @@ static QbCandidate *
 suggest_for(QbKey *key)
 {
 	QbColumn *column = qb_model_column(key);
-	bool follows_order = qb_scatter_correlation(key) >= MIN_CORRELATION;
+	bool follows_order =
+		qb_scatter_follows_order(key->table->largest_leaf, key);
 	double stray_share = 0;
 	QbCandidate *candidate;
 

@@ -282,13 +282,16 @@ suggest_under(const QbAccess *access, List *predicate)
 	/* The predicate may be all there is to search by; any key will then do. */
 	if (predicate != NIL && parts.candidates == NIL)
 	{
-		Bitmapset *columns = access->returned != NULL && !access->needs_heap
-								 ? access->returned
-								 : qb_model_columns_of((Node *) predicate);
+		List *keys =
+			keys_for(access->table, qb_model_columns_of((Node *) predicate));
 
-		foreach_ptr(QbKey, key, keys_for(access->table, columns))
+		if (!access->needs_heap)
+			keys =
+				list_concat(keys_for(access->table, access->returned), keys);
+		foreach_ptr(QbKey, key, keys)
 		{
-			if (parts.candidates == NIL && OidIsValid(key->btree_opclass))
+			if (parts.candidates == NIL && OidIsValid(key->btree_opclass) &&
+				(key->is_bounded || key == llast(keys)))
 				offer_key(&parts, list_make1(qb_model_column(key)), NIL, NIL);
 		}
 	}

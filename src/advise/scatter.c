@@ -20,6 +20,9 @@
 #include "advise/scatter.h"
 #include "base/compat.h"
 
+/* Below this the planner will not use a BRIN index, however good it is. */
+#define MIN_CORRELATION 0.8
+
 /* Sorted distances in rank between neighbouring rows. */
 typedef struct Gaps
 {
@@ -130,10 +133,9 @@ qb_scatter_page_share(const QbTable *table, double selectivity, double density)
 	return selectivity / density * (1 - pow(1 - density, rows_per_page));
 }
 
-double
-qb_scatter_correlation(const QbKey *key)
+bool
+qb_scatter_follows_order(const QbLeaf *leaf, const QbKey *key)
 {
-	const QbLeaf *leaf = key->table->largest_leaf;
 	HeapTuple statistics = SearchSysCache3(
 		STATRELATTINH, ObjectIdGetDatum(leaf->relid),
 		Int16GetDatum(leaf->attnums[key->attnum]), BoolGetDatum(false));
@@ -141,7 +143,7 @@ qb_scatter_correlation(const QbKey *key)
 	double correlation = 0;
 
 	if (!HeapTupleIsValid(statistics))
-		return 0;
+		return false;
 	if (get_attstatsslot(&slot, statistics, STATISTIC_KIND_CORRELATION,
 						 InvalidOid, ATTSTATSSLOT_NUMBERS))
 	{
@@ -149,5 +151,5 @@ qb_scatter_correlation(const QbKey *key)
 		free_attstatsslot(&slot);
 	}
 	ReleaseSysCache(statistics);
-	return correlation;
+	return correlation >= MIN_CORRELATION;
 }

@@ -19,7 +19,7 @@ extern double qb_scatter_density(QbKey *key, const QbCandidate *ordering,
 extern double qb_scatter_page_share(const QbTable *table, double selectivity,
 									double density);
 
-/* The planner's figure for how well the key follows the physical order. */
-extern double qb_scatter_correlation(const QbKey *key);
+/* Do the leaf's statistics say that the column follows the physical order? */
+extern bool qb_scatter_follows_order(const QbLeaf *leaf, const QbKey *key);
 
 #endif /* QB_ADVISE_SCATTER_H */

@@ -3,8 +3,8 @@
  *	  What the planner makes of a statement, supposing the chosen candidates.
  *
  * A hypothetical index is just an entry in the planner's list for a table.
- * Its access method costs it as it would a real one, except where that needs
- * a real index (BRIN) or statistics on an order that the table is not yet in.
+ * Its access method costs it as it would a real one, except for BRIN, which
+ * the planner misjudges, and for an order that the table is not yet in.
  */
 #include "postgres.h"
 
@@ -55,6 +55,27 @@ static const QbCandidate *
 ordering_of(const QbLeaf *leaf)
 {
 	return leaf->is_orderable ? leaf->table->ordering : NULL;
+}
+
+/* The candidate that an index stands for, if it is hypothetical or ours. */
+static QbCandidate *
+candidate_behind(Oid index)
+{
+	QbCandidate *hypothetical = qb_candidate_by_fake_oid(planned_model, index);
+	const QbMark *mark;
+	const QbLeaf *leaf;
+
+	if (hypothetical != NULL ||
+		(mark = qb_mark_read(RelationRelationId, index)) == NULL ||
+		(leaf = qb_model_find_leaf(planned_model, mark->leaf)) == NULL)
+		return hypothetical;
+
+	foreach_ptr(QbCandidate, existing, leaf->table->indexes)
+	{
+		if (existing->existing_id == mark->id)
+			return existing;
+	}
+	return NULL;
 }
 
 /* The index's first column, if it is a plain one that we have sampled. */
@@ -115,17 +136,18 @@ cost_brin(PlannerInfo *root, IndexPath *path, double loop_count,
 {
 	const IndexOptInfo *index = path->indexinfo;
 	const RelOptInfo *rel = index->rel;
-	const QbCandidate *brin =
-		qb_candidate_by_fake_oid(planned_model, index->indexoid);
-	const QbCandidate *ordering = ordering_of(leaf_of(root, rel));
+	const QbCandidate *brin = candidate_behind(index->indexoid);
+	const QbLeaf *leaf = leaf_of(root, rel);
+	const QbCandidate *ordering = ordering_of(leaf);
+	QbKey *key = leading_key(leaf, index);
 	double heap_pages = Max(rel->pages, 1);
 	double share = clauselist_selectivity(
 		root, get_quals_from_indexclauses(path->indexclauses),
 		(int) rel->relid, JOIN_INNER, NULL);
-	bool is_packed = ordering
-						 ? qb_scatter_density(QB_LEADING(brin)->key, ordering,
-											  share) >= BRIN_DENSITY
-						 : !brin->needs_ordering;
+	bool is_packed =
+		key != NULL &&
+		(ordering ? qb_scatter_density(key, ordering, share) >= BRIN_DENSITY
+				  : qb_scatter_follows_order(leaf, key));
 
 	share = is_packed ? Min(share + brin->pages_per_range / heap_pages, 1) : 1;
 
@@ -256,8 +278,7 @@ add_index(RelOptInfo *rel, const QbLeaf *leaf, const QbCandidate *candidate)
 	index->amhasgettuple = am->amgettuple != NULL;
 	index->amhasgetbitmap = am->amgetbitmap != NULL;
 	index->amcanmarkpos = am->ammarkpos != NULL;
-	index->amcostestimate =
-		candidate->method == &qb_method_brin ? cost_brin : am->amcostestimate;
+	index->amcostestimate = am->amcostestimate;
 
 	rel->indexlist = lappend(rel->indexlist, index);
 }
@@ -281,30 +302,14 @@ suppose(PlannerInfo *root, Oid relid, RelOptInfo *rel, void *arg)
 			add_index(rel, leaf, candidate->overflow);
 	}
 
-	foreach_node(IndexOptInfo, index, ordering_of(leaf) ? rel->indexlist : NIL)
+	foreach_node(IndexOptInfo, index, rel->indexlist)
 	{
-		if (index->relam == BTREE_AM_OID)
+		if (index->relam == BTREE_AM_OID && ordering_of(leaf) != NULL)
 			index->amcostestimate = cost_reordered_btree;
+		if (index->relam == BRIN_AM_OID &&
+			candidate_behind(index->indexoid) != NULL)
+			index->amcostestimate = cost_brin;
 	}
-}
-
-/* The supposed candidate that an index in a plan stands for, if any. */
-static QbCandidate *
-candidate_behind(const QbCosting *costing, Oid index)
-{
-	QbCandidate *hypothetical = qb_candidate_by_fake_oid(planned_model, index);
-	const QbMark *mark;
-
-	if (hypothetical != NULL ||
-		(mark = qb_mark_read(RelationRelationId, index)) == NULL)
-		return hypothetical;
-
-	foreach_ptr(QbCandidate, candidate, costing->supposed)
-	{
-		if (candidate->existing_id == mark->id)
-			return candidate;
-	}
-	return NULL;
 }
 
 static void
@@ -333,7 +338,7 @@ plan_exemplars(const QbQuery *query, QbCosting *costing)
 
 		foreach_oid(index, plan ? qb_replay_plan_indexes(plan) : NIL)
 		{
-			QbCandidate *used = candidate_behind(costing, index);
+			QbCandidate *used = candidate_behind(index);
 
 			MemoryContextSwitchTo(caller);
 			if (used != NULL)

@@ -91,7 +91,7 @@ foreach my $shape (@shapes)
 		'postgres', qq{
 		DROP TABLE IF EXISTS t;
 		SELECT setseed(0.5);
-		CREATE UNLOGGED TABLE t AS SELECT n, $value AS k, repeat('x', 100) AS pad
+		CREATE UNLOGGED TABLE t AS SELECT n, $value AS k, repeat(md5(n::text), 6) AS pad
 		FROM generate_series(1, $ROWS) AS n;
 		VACUUM ANALYZE t;});
 

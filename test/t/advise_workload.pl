@@ -30,7 +30,7 @@ sub begin_scene
 			   CASE WHEN random() < 0.02 THEN 'stuck' ELSE 'done' END AS state,
 			   CASE WHEN n % 50 = 0 THEN 'secret' ELSE md5(n::text) END
 				   ::varchar(32) AS token,
-			   repeat('x', 150) AS note
+			   repeat(md5(n::text), 5) AS note
 		FROM generate_series(1, 60000) AS n;
 		ALTER TABLE jobs ADD PRIMARY KEY (id);
 		VACUUM ANALYZE jobs;});
@@ -121,7 +121,7 @@ $node->pgbench(
 	'--no-vacuum --transactions 20000',
 	0, [], [], 'many updates',
 	{
-		'bump' => "\\set id random(1, 60000)\n"
+		'001_bump' => "\\set id random(1, 60000)\n"
 		  . 'UPDATE jobs SET tries = tries + 1 WHERE id = :id'
 	});
 is(advice(), '', 'but not at the price of many HOT updates');
@@ -147,7 +147,7 @@ $node->safe_psql('postgres', 'ALTER TABLE jobs ENABLE ROW LEVEL SECURITY');
 unlike(advice(), qr/stuck/, 'nor any under row-level security');
 
 begin_scene();
-repeat($node, 3, 'SELECT max(length(note)) FROM jobs WHERE due > 5000');
+repeat($node, 3, 'SELECT sum(length(note)) FROM jobs WHERE due > 5000');
 repeat($node, 3, 'SELECT note FROM jobs WHERE id = 5');
 repeat($node, 3, q{SELECT id FROM jobs WHERE note LIKE '%abc%'});
 is(advice(), '', 'nothing for statements that no index would help');
