@@ -101,6 +101,19 @@ suggest_for(QbKey *key)
 	return candidate->pages_per_range > 0 ? candidate : NULL;
 }
 
+/* The planner would go on using that. */
+static bool
+has_btree(const QbKey *key)
+{
+	foreach_ptr(QbCandidate, index, key->table->indexes)
+	{
+		if (index->method == &qb_method_btree && index->predicate == NIL &&
+			QB_LEADING(index)->key == key)
+			return true;
+	}
+	return false;
+}
+
 static List *
 suggest_brins(const QbAccess *access)
 {
@@ -113,6 +126,7 @@ suggest_brins(const QbAccess *access)
 		if ((condition->use == QB_USE_RANGE ||
 			 condition->use == QB_USE_POINT) &&
 			condition->column->key->attnum > 0 &&
+			!has_btree(condition->column->key) &&
 			(candidate = suggest_for(condition->column->key)) != NULL)
 			candidates = lappend(candidates, candidate);
 	}

@@ -36,6 +36,9 @@
 /* Entries in an inner page of a btree, near enough for its height. */
 #define BTREE_FANOUT 250.0
 
+/* What btcostestimate() takes off the correlation of a first column. */
+#define MULTICOLUMN_DISCOUNT 0.75
+
 /* Under an ordering, BRIN works on keys that are packed this tightly. */
 #define BRIN_DENSITY 0.9
 
@@ -94,25 +97,33 @@ leading_key(const QbLeaf *leaf, const IndexOptInfo *index)
 
 /*
  * The planner charges for heap pages between the cases of scattered and packed
- * rows, by the square of the correlation.  Give it the one that yields the
- * pages which the sample predicts.
+ * rows, by the square of the correlation.  Under an ordering, give it the
+ * one that yields the pages which the sample predicts.
  */
 static void
-cost_reordered_btree(PlannerInfo *root, IndexPath *path, double loop_count,
-					 Cost *startup_cost, Cost *total_cost,
-					 Selectivity *selectivity, double *correlation,
-					 double *pages)
+cost_btree(PlannerInfo *root, IndexPath *path, double loop_count,
+		   Cost *startup_cost, Cost *total_cost, Selectivity *selectivity,
+		   double *correlation, double *pages)
 {
 	const QbLeaf *leaf = leaf_of(root, path->indexinfo->rel);
-	QbKey *key = leading_key(leaf, path->indexinfo);
+	QbKey *key;
 	double share;
 	double scattered;
 	double predicted;
 
 	btcostestimate(root, path, loop_count, startup_cost, total_cost,
 				   selectivity, correlation, pages);
+
+	/* Rows lie no further apart for the index having more columns. */
+	if (ordering_of(leaf) == NULL)
+	{
+		if (path->indexinfo->nkeycolumns > 1)
+			*correlation /= MULTICOLUMN_DISCOUNT;
+		return;
+	}
+
 	*correlation = 0;
-	if (key == NULL)
+	if ((key = leading_key(leaf, path->indexinfo)) == NULL)
 		return;
 
 	share = Min(Max(*selectivity, 1e-9), 0.5);
@@ -304,8 +315,8 @@ suppose(PlannerInfo *root, Oid relid, RelOptInfo *rel, void *arg)
 
 	foreach_node(IndexOptInfo, index, rel->indexlist)
 	{
-		if (index->relam == BTREE_AM_OID && ordering_of(leaf) != NULL)
-			index->amcostestimate = cost_reordered_btree;
+		if (index->relam == BTREE_AM_OID)
+			index->amcostestimate = cost_btree;
 		if (index->relam == BRIN_AM_OID &&
 			candidate_behind(index->indexoid) != NULL)
 			index->amcostestimate = cost_brin;
