@@ -15,6 +15,7 @@
 #include "advise/advise.h"
 #include "advise/candidate.h"
 #include "advise/choose.h"
+#include "advise/estimates.h"
 #include "advise/existing.h"
 #include "advise/group.h"
 #include "advise/outcome.h"
@@ -159,6 +160,7 @@ add_query(const Request *request, QbModel *model, const QbStatement *statement)
 	}
 
 	qb_predicate_find_fixed(query, other_accesses);
+	qb_estimates_calibrate(query);
 	model->queries = lappend(model->queries, query);
 	foreach_ptr(QbAccess, access, query->accesses)
 	{

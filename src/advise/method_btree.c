@@ -13,8 +13,8 @@
 #include "base/compat.h"
 #include "base/settings.h"
 
-/* A predicate that keeps more of the table than this saves too little. */
-#define MAX_PREDICATE_SELECTIVITY 0.7
+/* A condition that keeps more of the table than this saves too little. */
+#define MAX_USEFUL_SELECTIVITY 0.7
 
 /* A covering index is not to become a second copy of the table. */
 #define MAX_INCLUDED_COLUMNS 8
@@ -195,6 +195,16 @@ gather(Parts *parts)
 	}
 	list_sort(open, by_selectivity);
 
+	/* A condition that nearly every row meets is not worth a key column. */
+	for (int i = list_length(open) - 1; i > 0; i--)
+	{
+		const QbCondition *condition = list_nth(open, i);
+
+		if (condition->use == QB_USE_POINT &&
+			condition->selectivity > MAX_USEFUL_SELECTIVITY)
+			open = list_delete_nth_cell(open, i);
+	}
+
 	parts->points = columns_used_as(open, QB_USE_POINT, QB_USE_POINT);
 	parts->lists = columns_used_as(open, QB_USE_LIST, QB_USE_LIST);
 	parts->ranges = list_truncate(
@@ -307,7 +317,7 @@ suggest_btrees(const QbAccess *access)
 	foreach_ptr(QbCondition, condition, access->conditions)
 	{
 		if (condition->is_fixed &&
-			condition->selectivity <= MAX_PREDICATE_SELECTIVITY)
+			condition->selectivity <= MAX_USEFUL_SELECTIVITY)
 		{
 			fixed = lappend(fixed, condition->clause);
 		}

@@ -71,6 +71,10 @@ typedef struct QbAccess
 	Bitmapset *returned; /* columns needed above the scan */
 	bool needs_heap;	 /* no index can cover it */
 	double rows;		 /* that its own conditions keep */
+
+	/* A key whose values asked for have so many times the rows estimated. */
+	QbKey *popular_key;
+	double popularity;
 } QbAccess;
 
 typedef struct QbQuery

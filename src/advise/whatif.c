@@ -11,11 +11,8 @@
 #include <math.h>
 
 #include "access/amapi.h"
-#include "access/htup_details.h"
-#include "access/table.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_class.h"
-#include "catalog/pg_statistic.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "optimizer/cost.h"
@@ -23,11 +20,10 @@
 #include "utils/index_selfuncs.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
-#include "utils/rel.h"
 #include "utils/selfuncs.h"
 
 #include "advise/candidate.h"
-#include "advise/sample.h"
+#include "advise/estimates.h"
 #include "advise/scatter.h"
 #include "advise/whatif.h"
 #include "base/compat.h"
@@ -44,8 +40,6 @@
 
 /* The model being planned for; cost estimators take no argument of ours. */
 static const QbModel *planned_model;
-
-static get_index_stats_hook_type prev_get_index_stats_hook;
 
 static const QbLeaf *
 leaf_of(PlannerInfo *root, const RelOptInfo *rel)
@@ -170,42 +164,6 @@ cost_brin(PlannerInfo *root, IndexPath *path, double loop_count,
 	*total_cost =
 		*startup_cost + share * rel->tuples *
 							(cpu_tuple_cost + rel->baserestrictcost.per_tuple);
-}
-
-/*
- * A real index on an expression, unless it is partial, would be analyzed.  The
- * number of distinct values is most of what the planner would learn from that.
- */
-static bool
-expression_statistics(PlannerInfo *root, Oid index, AttrNumber position,
-					  VariableStatData *data)
-{
-	const QbCandidate *candidate =
-		qb_candidate_by_fake_oid(planned_model, index);
-	Datum values[Natts_pg_statistic] = {0};
-	bool nulls[Natts_pg_statistic] = {0};
-	const QbColumn *column;
-	Relation catalog;
-
-	if (candidate == NULL)
-		return prev_get_index_stats_hook != NULL &&
-			   prev_get_index_stats_hook(root, index, position, data);
-	if (candidate->predicate != NIL || candidate->guards != NIL)
-		return false;
-
-	column = list_nth(candidate->columns, position - 1);
-	values[Anum_pg_statistic_stanullfrac - 1] = Float4GetDatum(0);
-	values[Anum_pg_statistic_stadistinct - 1] =
-		Float4GetDatum((float4) qb_sample_key_distinct(column->key));
-	for (int i = Anum_pg_statistic_stanumbers1; i <= Natts_pg_statistic; i++)
-		nulls[i - 1] = true;
-
-	catalog = table_open(StatisticRelationId, AccessShareLock);
-	data->statsTuple =
-		heap_form_tuple(RelationGetDescr(catalog), values, nulls);
-	data->freefunc = heap_freetuple;
-	table_close(catalog, AccessShareLock);
-	return true;
 }
 
 static void
@@ -413,15 +371,14 @@ qb_whatif_cost(QbModel *model, QbQuery *query)
 	costing = palloc0(sizeof(QbCosting));
 	costing->supposed = supposed;
 	planned_model = model;
-	prev_get_index_stats_hook = get_index_stats_hook;
-	get_index_stats_hook = expression_statistics;
+	qb_estimates_begin(model, query);
 	PG_TRY();
 	{
 		plan_exemplars(query, costing);
 	}
 	PG_FINALLY();
 	{
-		get_index_stats_hook = prev_get_index_stats_hook;
+		qb_estimates_end();
 	}
 	PG_END_TRY();
 	query->costings = lappend(query->costings, costing);
