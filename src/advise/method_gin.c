@@ -168,8 +168,9 @@ compare_sightings(const void *a, const void *b)
 static double
 list_bytes(const QbTable *table, double rows)
 {
-	double same_page = rows > table->pages ? 1 - table->pages / rows : 0;
-	double gap = SLOTS_PER_PAGE * Max(table->pages / rows, 1);
+	double pages_hit = table->pages * (1 - exp(-rows / table->pages));
+	double same_page = 1 - pages_hit / rows;
+	double gap = SLOTS_PER_PAGE * table->pages / pages_hit;
 
 	return rows * (same_page + (1 - same_page) * Max(log2(gap) / 7 + 0.4, 2));
 }

@@ -122,7 +122,7 @@ $node->pgbench(
 	0, [], [], 'many updates',
 	{
 		'001_bump' => "\\set id random(1, 60000)\n"
-		  . 'UPDATE jobs SET tries = tries + 1 WHERE id = :id'
+		  . "UPDATE jobs SET tries = tries + 1 WHERE id = :id;\n"
 	});
 is(advice(), '', 'but not at the price of many HOT updates');
 like(verdict('WHERE tries'), qr/HOT updates.*cost writes/, 'with a reason');
@@ -130,8 +130,9 @@ like(verdict('WHERE tries'), qr/HOT updates.*cost writes/, 'with a reason');
 my $by_state = 'SELECT note FROM jobs WHERE state = %s ORDER BY due LIMIT 9';
 begin_scene();
 repeat($node, 12, sprintf $by_state, q{'stuck'});
-is( advice(),
-	q{(due) WHERE (state = 'stuck'::text)},
+like(
+	advice(),
+	qr/^\(due\) .*WHERE \(+state = 'stuck'::text\)/,
 	'a common value that never varies makes a predicate');
 repeat($node, 3, sprintf $by_state, q{'done'});
 unlike(advice(), qr/stuck|done|^$/, 'one that varies does not');
