@@ -7,10 +7,14 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/relation.h"
+#include "access/visibilitymap.h"
 #include "catalog/pg_class.h"
 #include "libpq/pqformat.h"
 #include "miscadmin.h"
 #include "pgstat.h"
+#include "storage/bufmgr.h"
+#include "storage/lmgr.h"
 #include "utils/hsearch.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
@@ -29,7 +33,7 @@
 #define QUIET_NAPS 5
 
 static const QbCycle *current_cycle;
-static HTAB *leaves; /* QbLeaf; NULL until first needed */
+static HTAB *leaves; /* QbLeafHistory; NULL until first needed */
 static bool changed;
 
 static char *
@@ -50,7 +54,7 @@ static void
 load(void)
 {
 	HASHCTL control = {.keysize = sizeof(Oid),
-					   .entrysize = sizeof(QbLeaf),
+					   .entrysize = sizeof(QbLeafHistory),
 					   .hcxt = current_cycle->registry->context};
 	StringInfo file = qb_statefile_read(file_name(), LEAVES_FILE_VERSION);
 
@@ -58,7 +62,7 @@ load(void)
 						 HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 	while (file != NULL && file->cursor < file->len)
 	{
-		QbLeaf leaf;
+		QbLeafHistory leaf;
 
 		leaf.relid = pq_getmsgint(file, 4);
 		leaf.writes = pq_getmsgint64(file);
@@ -68,8 +72,8 @@ load(void)
 		leaf.writes_at_verdict = pq_getmsgint64(file);
 		leaf.verdict_at = pq_getmsgint64(file);
 		if (get_rel_relkind(leaf.relid) != '\0')
-			*(QbLeaf *) hash_search(leaves, &leaf.relid, HASH_ENTER, NULL) =
-				leaf;
+			*(QbLeafHistory *) hash_search(leaves, &leaf.relid, HASH_ENTER,
+										   NULL) = leaf;
 	}
 }
 
@@ -78,7 +82,7 @@ qb_leaves_save(void)
 {
 	StringInfoData file;
 	HASH_SEQ_STATUS scan;
-	QbLeaf *leaf;
+	QbLeafHistory *leaf;
 
 	if (leaves == NULL || !changed)
 		return;
@@ -105,12 +109,12 @@ qb_leaves_forget(void)
 	qb_leaves_open(current_cycle);
 }
 
-QbLeaf *
+QbLeafHistory *
 qb_leaves_get(Oid relid)
 {
 	PgStat_StatTabEntry *counters = pgstat_fetch_stat_tabentry(relid);
 	int64 writes = 0;
-	QbLeaf *leaf;
+	QbLeafHistory *leaf;
 	bool found;
 
 	if (counters != NULL)
@@ -121,7 +125,7 @@ qb_leaves_get(Oid relid)
 
 	leaf = hash_search(leaves, &relid, HASH_ENTER, &found);
 	if (!found)
-		*leaf = (QbLeaf){.relid = relid, .writes = -1};
+		*leaf = (QbLeafHistory){.relid = relid, .writes = -1};
 	if (leaf->writes != writes)
 	{
 		/* Zero means that a load had not been counted yet, or a crash. */
@@ -149,7 +153,7 @@ qb_leaves_rows(Oid relid)
 void
 qb_leaves_note_verdict(Oid relid, int ordering_id)
 {
-	QbLeaf *leaf = qb_leaves_get(relid);
+	QbLeafHistory *leaf = qb_leaves_get(relid);
 
 	leaf->ordering_id = ordering_id;
 	leaf->writes_at_verdict = leaf->writes;
@@ -173,27 +177,39 @@ has_regular_writer(Oid root, TimestampTz since)
 	return false;
 }
 
-/*
- * Among partitions, changes since the last ANALYZE tell the one that gets the
- * ingest from its cold siblings, without waiting to see its counters move.
- */
-static bool
-changed_since_analyze(Oid relid)
+Relation
+qb_leaves_open_if_free(Oid relid)
 {
-	PgStat_StatTabEntry *counters = pgstat_fetch_stat_tabentry(relid);
+	Relation relation;
 
-	return counters != NULL && QB_CHANGES_SINCE_ANALYZE(counters) > 0;
+	if (!ConditionalLockRelationOid(relid, AccessShareLock))
+		return NULL;
+	relation = try_relation_open(relid, AccessShareLock);
+	UnlockRelationOid(relid, AccessShareLock);
+	return relation;
 }
 
-/* For a leaf that we have only just begun to watch. */
+/*
+ * Has nothing been written since its last ANALYZE or VACUUM?  The counters
+ * cannot tell if a load was reported only after the ANALYZE that followed it.
+ */
 static bool
-looks_quiet(Oid relid, TimestampTz since)
+is_untouched(Oid relid)
 {
-	Oid root = qb_table_root(relid);
+	PgStat_StatTabEntry *counters = pgstat_fetch_stat_tabentry(relid);
+	Relation table;
+	BlockNumber visible;
+	bool untouched;
 
-	if (!has_regular_writer(root, since))
+	if (counters == NULL || QB_CHANGES_SINCE_ANALYZE(counters) == 0)
 		return true;
-	return root != relid && !changed_since_analyze(relid);
+	table = qb_leaves_open_if_free(relid);
+	if (table == NULL)
+		return false;
+	visibilitymap_count(table, &visible, NULL);
+	untouched = visible == RelationGetNumberOfBlocks(table);
+	relation_close(table, AccessShareLock);
+	return untouched;
 }
 
 bool
@@ -202,13 +218,16 @@ qb_leaves_is_quiet(Oid relid)
 	TimestampTz now = GetCurrentTimestamp();
 	TimestampTz long_ago =
 		TimestampTzPlusMilliseconds(now, -(int64) QUIET_NAPS * qb_naptime_ms);
-	const QbLeaf *leaf = qb_leaves_get(relid);
+	const QbLeafHistory *leaf = qb_leaves_get(relid);
+	Oid root = qb_table_root(relid);
 
 	if (qb_settings_in_maintenance_window(now) ||
 		leaf->quiet_since <= long_ago)
 		return true;
-	if (leaf->seen_written)
-		return current_cycle->asked &&
-			   !has_regular_writer(qb_table_root(relid), long_ago);
-	return looks_quiet(relid, long_ago);
+	if (leaf->seen_written && !current_cycle->asked)
+		return false;
+
+	/* Writes are recorded by table, so partitions have to be told apart. */
+	return !has_regular_writer(root, long_ago) ||
+		   (root != relid && is_untouched(relid));
 }

@@ -5,9 +5,11 @@
 #ifndef QB_WORKER_LEAVES_H
 #define QB_WORKER_LEAVES_H
 
+#include "utils/relcache.h"
+
 #include "worker/task.h"
 
-typedef struct QbLeaf
+typedef struct QbLeafHistory
 {
 	Oid relid;
 	int64 writes;			 /* rows ever written, by the server's count */
@@ -18,7 +20,7 @@ typedef struct QbLeaf
 	int ordering_id;
 	int64 writes_at_verdict;
 	TimestampTz verdict_at;
-} QbLeaf;
+} QbLeafHistory;
 
 /* Start a job.  The file is read only if some leaf is asked about. */
 extern void qb_leaves_open(const QbCycle *cycle);
@@ -26,10 +28,13 @@ extern void qb_leaves_save(void);
 extern void qb_leaves_forget(void);
 
 /* The leaf's record, with its counters up to date.  Needs a transaction. */
-extern QbLeaf *qb_leaves_get(Oid leaf);
+extern QbLeafHistory *qb_leaves_get(Oid leaf);
 
 /* May it be rewritten now, as far as writers go?  Needs a transaction. */
 extern bool qb_leaves_is_quiet(Oid leaf);
+
+/* Open with AccessShareLock, or return NULL if it is gone or locked. */
+extern Relation qb_leaves_open_if_free(Oid relid);
 
 /* Rows in a heap or index, by the catalog; 0 if it does not know. */
 extern double qb_leaves_rows(Oid relid);

@@ -93,8 +93,8 @@ is_in_order(const QbOptimization *ordering, Oid leaf)
  * call is taken to lose the measured gain times the share of rows changed.
  */
 static bool
-decay_pays(QbCycle *cycle, const QbOptimization *ordering, const QbLeaf *leaf,
-		   double changed_share)
+decay_pays(QbCycle *cycle, const QbOptimization *ordering,
+		   const QbLeafHistory *leaf, double changed_share)
 {
 	double gain_ms = (ordering->before_ms - ordering->after_ms) /
 					 Max(ordering->serves.count, 1);
@@ -113,7 +113,7 @@ decay_pays(QbCycle *cycle, const QbOptimization *ordering, const QbLeaf *leaf,
 static bool
 needs_order(QbCycle *cycle, const QbOptimization *ordering, Oid relid)
 {
-	const QbLeaf *leaf = qb_leaves_get(relid);
+	const QbLeafHistory *leaf = qb_leaves_get(relid);
 	double changed_share;
 
 	if (qb_table_bytes(relid) < MIN_LEAF_BYTES)

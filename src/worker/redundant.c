@@ -8,12 +8,12 @@
 #include "access/relation.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_class.h"
-#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/rel.h"
 
 #include "base/compat.h"
 #include "registry/mark.h"
+#include "worker/leaves.h"
 #include "worker/redundant.h"
 
 /* The expression in this column of the index, or NULL for a plain column. */
@@ -83,24 +83,12 @@ covers(Relation theirs, Relation ours, QbKind kind)
 	return equal(predicate, RelationGetIndexPredicate(ours));
 }
 
-/* NULL if it is gone or busy; the lock is released when it is closed. */
-static Relation
-open_if_free(Oid relid)
-{
-	Relation relation;
-
-	if (!ConditionalLockRelationOid(relid, AccessShareLock))
-		return NULL;
-	relation = try_relation_open(relid, AccessShareLock);
-	UnlockRelationOid(relid, AccessShareLock);
-	return relation;
-}
-
 static char *
 find_on_leaf(const QbMark *mark)
 {
-	Relation table = open_if_free(mark->leaf);
-	Relation ours = table ? open_if_free(mark->object.objectId) : NULL;
+	Relation table = qb_leaves_open_if_free(mark->leaf);
+	Relation ours =
+		table ? qb_leaves_open_if_free(mark->object.objectId) : NULL;
 	List *indexes = ours ? RelationGetIndexList(table) : NIL;
 	char *name = NULL;
 
@@ -109,7 +97,7 @@ find_on_leaf(const QbMark *mark)
 		Relation theirs;
 
 		if (qb_mark_read(RelationRelationId, index) != NULL ||
-			(theirs = open_if_free(index)) == NULL)
+			(theirs = qb_leaves_open_if_free(index)) == NULL)
 			continue;
 		if (covers(theirs, ours, mark->kind))
 			name = pstrdup(quote_identifier(RelationGetRelationName(theirs)));
