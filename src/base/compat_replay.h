@@ -30,6 +30,16 @@
 	((when)->matchKind == MERGE_WHEN_NOT_MATCHED_BY_SOURCE)
 #endif
 
+/* 16 added the SQL/JSON constructors, and 17 its query functions. */
+#if PG_VERSION_NUM < 160000
+#define QB_IS_SQL_JSON(node) false
+#elif PG_VERSION_NUM < 170000
+#define QB_IS_SQL_JSON(node) IsA(node, JsonConstructorExpr)
+#else
+#define QB_IS_SQL_JSON(node)                                                  \
+	(IsA(node, JsonConstructorExpr) || IsA(node, JsonExpr))
+#endif
+
 /* 16 moved the permissions that a query needs out of its range table. */
 #if PG_VERSION_NUM < 160000
 #define RTEPermissionInfo RangeTblEntry

@@ -3,13 +3,17 @@
  *	  Deciding, on its parse tree, whether a SELECT may be planned and run.
  *
  * In doubt it is not run.  It can usually be planned all the same, and so be
- * advised.  The sandbox stops whatever is not to be seen here.
+ * advised.  The sandbox stops what planning alone would call, but it does not
+ * reach into parallel workers, so all that a run can call must be found here.
  */
 #include "postgres.h"
 
+#include "access/genam.h"
+#include "access/htup_details.h"
 #include "access/relation.h"
 #include "access/sysattr.h"
 #include "access/transam.h"
+#include "catalog/pg_cast.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_proc.h"
@@ -104,6 +108,42 @@ vet_type(Oid type, Vetting *vetting)
 	}
 }
 
+/* Turning a value into JSON calls its type's cast to json, if it has one. */
+static void
+vet_json_casts(Vetting *vetting)
+{
+	Relation casts;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	if (list_member_oid(vetting->types, JSONOID))
+		return;
+	vetting->types = lappend_oid(vetting->types, JSONOID);
+
+	casts = relation_open(CastRelationId, AccessShareLock);
+	scan = systable_beginscan(casts, InvalidOid, false, NULL, 0, NULL);
+	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+	{
+		Form_pg_cast cast = (Form_pg_cast) GETSTRUCT(tuple);
+
+		if (cast->casttarget == JSONOID && OidIsValid(cast->castfunc))
+			vet_function(cast->castfunc, vetting);
+	}
+	systable_endscan(scan);
+	relation_close(casts, AccessShareLock);
+}
+
+/* Vet the code that a function may call to build its result. */
+static void
+vet_result(const Node *call, Vetting *vetting)
+{
+	Oid type = exprType(call);
+
+	if (type == JSONOID || type == JSONBOID || QB_IS_SQL_JSON(call))
+		vet_json_casts(vetting);
+	vet_type(type, vetting);
+}
+
 static void
 vet_table(const RangeTblEntry *rte, Vetting *vetting)
 {
@@ -182,8 +222,10 @@ vet_node(Node *node, Vetting *vetting)
 	}
 
 	check_functions_in_node(node, vet_function, vetting);
-	if (IsA(node, CoerceToDomain) || IsA(node, CoerceViaIO) ||
-		IsA(node, FuncExpr))
+	if (IsA(node, FuncExpr) || IsA(node, Aggref) || IsA(node, WindowFunc) ||
+		QB_IS_SQL_JSON(node))
+		vet_result(node, vetting);
+	else if (IsA(node, CoerceToDomain) || IsA(node, CoerceViaIO))
 		vet_type(exprType(node), vetting);
 	else if (IsA(node, RangeTblFunction))
 		foreach_oid(type, ((RangeTblFunction *) node)->funccoltypes)

@@ -330,9 +330,9 @@ is( sql('SET search_path = guarded',
 	'WHERE CURRENT OF still works');
 
 # While an UPDATE waits for a row, the row moves from one index to the other.
-for my $move ([ 2, 3 ], [ 3, 2 ])
+for my $move ([ 2, 3, 'on' ], [ 3, 2, 'on' ], [ 2, 3, 'off' ])
 {
-	my ($from, $to) = @$move;
+	my ($from, $to, $index_scans) = @$move;
 	my $mover = $node->background_psql('postgres');
 	my $waiter = $node->background_psql('postgres');
 	my $update = 'UPDATE wide SET pad = pad::int + 1 WHERE a = 9';
@@ -341,6 +341,7 @@ for my $move ([ 2, 3 ], [ 3, 2 ])
 		"INSERT INTO wide VALUES (9, word($from), '0')");
 	like($waiter->query_safe("$no_seqscan; EXPLAIN $update"),
 		qr/wide_as_over/, 'an UPDATE uses the pair');
+	$waiter->query_safe("SET enable_indexscan = $index_scans");
 	$mover->query_safe("BEGIN; UPDATE wide SET s = word($to) WHERE a = 9");
 	$waiter->query_until(qr/sent/, "\\echo sent\n$update;\n");
 	wait_until($node, 'SELECT count(*) > 0 FROM pg_locks WHERE NOT granted');

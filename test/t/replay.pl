@@ -47,6 +47,7 @@ my %planned = (
 	as_xml => "SELECT table_to_xml('lying_row', true, true, '')
 	  FROM as_xml WHERE a = 7",
 	cast_to => 'SELECT b::checked FROM cast_to WHERE a = 7',
+	as_json => "SELECT to_json('calm'::mood) FROM as_json WHERE a = 7",
 	secured => 'SET LOCAL ROLE alice; SELECT * FROM secured WHERE a = 7');
 
 # Statements that cannot even be planned without harm.
@@ -84,6 +85,10 @@ CREATE OPERATOR === (leftarg = int, rightarg = int, function = lying_equal,
 CREATE VIEW lying_view AS SELECT a, lie('viewed') FROM viewed;
 CREATE VIEW lying_row AS SELECT lie('as_xml');
 CREATE DOMAIN checked AS int CHECK (lie('domain') > 0);
+CREATE TYPE mood AS ENUM ('calm');
+CREATE FUNCTION mood_json(mood) RETURNS json STABLE
+  RETURN to_json(lie('as_json'));
+CREATE CAST (mood AS json) WITH FUNCTION mood_json;
 ALTER TABLE secured ENABLE ROW LEVEL SECURITY;
 CREATE POLICY everything ON secured USING (b > 0);
 CREATE EXTENSION file_fdw;
@@ -105,7 +110,7 @@ sub take_traces
 }
 
 is( take_traces(),
-	'as_xml domain estimated folded per_row remote viewed',
+	'as_json as_xml domain estimated folded per_row remote viewed',
 	'the statements themselves have side effects');
 
 my $state = join ' UNION ALL ',
