@@ -294,6 +294,15 @@ for my $kind (
 		"pairs were tried with \"$kind\"");
 }
 
+SKIP:
+{
+	skip 'the server lacks ICU', 1 unless $has_icu;
+	is( sql($no_seqscan,
+			'SELECT count(DISTINCT octet_length(f)) FROM guarded.t WHERE f = word(8)'),
+		2,
+		'a nondeterministic collation finds long values by a short one');
+}
+
 # A lossy bitmap covers whole pages, with the other index's rows on them.
 sql( 'CREATE TABLE wide (a int, s text, pad char(900)) WITH (fillfactor = 25)',
 	q{INSERT INTO wide SELECT n % 7 / 6, word(2 + n % 2), ''
