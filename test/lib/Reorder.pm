@@ -11,9 +11,15 @@ use QueryBooster qw(:all);
 use Test::More;
 
 our @EXPORT_OK = qw(@STEPS sql create_scattered propose_order reorder
-  start_psql finish_psql start_reorder finish_reorder checksum is_ordered
-  orphans is_intact);
+  start_psql finish_psql start_apply start_reorder finish_reorder checksum
+  is_ordered orphans is_intact);
 our %EXPORT_TAGS = (all => \@EXPORT_OK);
+
+# With no statement recorded there is nothing to replay, and so no timing can
+# decide a test.
+## no critic (RequireLocalizedPunctuationVars)
+$ENV{PGOPTIONS} = '-c query_booster.mode=off';
+## use critic
 
 # The stop points at which readers go on, in order.
 our @STEPS = map { "reorder_$_" }
@@ -59,7 +65,7 @@ sub _name_hash
 }
 
 # Have any ordering recommended, and return its id.  Lifting a ban does that
-# without a workload, so no timing can decide a test.
+# without a workload.
 sub propose_order
 {
 	my ($node, $table, $definition) = @_;
@@ -98,12 +104,20 @@ sub finish_psql
 	return $run->{harness}->finish ? 'ok' : $run->{output};
 }
 
+sub start_apply
+{
+	my ($node, $id) = @_;
+
+	delete local $ENV{PGOPTIONS};
+	return start_psql($node, "CALL query_booster.apply($id)");
+}
+
 # Apply an ordering.  Returns as finish_psql does.
 sub reorder
 {
 	my ($node, $id) = @_;
 
-	return finish_psql(start_psql($node, "CALL query_booster.apply($id)"));
+	return finish_psql(start_apply($node, $id));
 }
 
 # Start applying an ordering, and wait until the worker stops at $point.
@@ -112,7 +126,7 @@ sub start_reorder
 	my ($node, $id, $point) = @_;
 
 	stop_at($node, $point);
-	my $run = start_psql($node, "CALL query_booster.apply($id)");
+	my $run = start_apply($node, $id);
 	$run->{worker} = wait_for_stop_point($node, $point);
 	return $run;
 }

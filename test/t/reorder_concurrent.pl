@@ -7,9 +7,7 @@ use QueryBooster qw(:all);
 use Reorder      qw(:all);
 use Test::More;
 
-# No statement here is frequent enough to make its table count as busy.
-my $node = start_node('main',
-	conf => "query_booster.mode = recommend\nquery_booster.min_calls = 100000");
+my $node = start_node('main', conf => 'query_booster.mode = recommend');
 my $one = $node->background_psql('postgres', on_error_stop => 0);
 my $two = $node->background_psql('postgres', on_error_stop => 0);
 
@@ -67,7 +65,7 @@ for my $step (@STEPS)
 	{
 		my $offset = -s $node->logfile;
 
-		$run = start_psql($node, "CALL query_booster.apply($id)");
+		$run = start_apply($node, $id);
 		$node->wait_for_log(qr/stopped at "$step"/, $offset);
 		is(finish_psql(start_psql($node, $rival)), 'ok', "$step: $rival");
 		like(finish_psql($run), qr/gave way|waiting to write/, "$step: the worker gave way");
@@ -93,7 +91,7 @@ $one->query_safe('COMMIT');
 
 # A reader who is in the way keeps all its rights while the worker waits.
 $one->query_safe('BEGIN; SELECT count(*) FROM busy');
-my $run = start_psql($node, "CALL query_booster.apply($id)");
+my $run = start_apply($node, $id);
 wait_for_last_step();
 is(finish_psql(start_psql($node, 'LOCK busy IN ACCESS SHARE MODE NOWAIT; SELECT 1')),
 	'ok', 'NOWAIT, as in a parallel dump, succeeds');
@@ -107,7 +105,7 @@ $two->query_safe(<<~'END');
 	END
 my $answer = $two->query_safe('EXECUTE lookup');
 $one->query_safe('BEGIN; DECLARE c CURSOR FOR TABLE busy; MOVE 10 c');
-$run = start_psql($node, "CALL query_booster.apply($id)");
+$run = start_apply($node, $id);
 wait_for_last_step();
 is($one->query_safe("MOVE ALL c;\n\\echo :ROW_COUNT\nCOMMIT"),
 	4990, 'an open cursor reads every row');
@@ -186,7 +184,7 @@ is_intact($node, 'overlapped', $rows, 'under readers');
 ($rows, $id) = prepare('windowed');
 set_config($node, 'query_booster.maintenance_window' => '00:00-24:00');
 $one->query_safe('BEGIN; SELECT count(*) FROM windowed');
-$run = start_psql($node, "CALL query_booster.apply($id)");
+$run = start_apply($node, $id);
 wait_for_last_step();
 is($one->query_safe('UPDATE windowed SET n = n WHERE id = 1 RETURNING id; COMMIT'),
 	1, 'in a window too, a reader can go on to write');

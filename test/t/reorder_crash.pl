@@ -8,6 +8,15 @@ use QueryBooster qw(:all);
 use Reorder      qw(:all);
 use Test::More;
 
+# Each job of the worker begins by cleaning up.
+sub recover
+{
+	my ($node) = @_;
+
+	delete local $ENV{PGOPTIONS};
+	return run_cycle($node);
+}
+
 my $conf = "query_booster.mode = recommend\nrestart_after_crash = on";
 
 # Kill the worker at a stop point, and wait until the server is back.
@@ -38,7 +47,7 @@ $standby->start;
 for my $step (@STEPS, 'reorder_exclusive', 'reorder_committed')
 {
 	crash_at($primary, $step);
-	run_cycle($primary);
+	recover($primary);
 	is(is_ordered($primary, 'samples'), $step eq 'reorder_committed',
 		"$step: in order only if committed");
 	is_intact($primary, 'samples', $rows, $step);
@@ -58,12 +67,12 @@ crash_at($minimal, 'reorder_indexed');
 my $stray = $minimal->data_dir . '/'
   . sql($minimal, "SELECT pg_relation_filepath('samples')") =~ s/\d+$/999999/r;
 append_to_file($stray, 'x');
-run_cycle($minimal);
+recover($minimal);
 is(orphans($minimal), '999999', 'only recorded files are removed');
 unlink $stray;
 
 crash_at($minimal, 'reorder_committed');
-run_cycle($minimal);
+recover($minimal);
 ok(is_ordered($minimal, 'samples'), 'minimal WAL: the new order survives');
 is_intact($minimal, 'samples', $rows, 'minimal WAL');
 

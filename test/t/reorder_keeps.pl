@@ -167,6 +167,26 @@ is( sql($node, <<~'END'), '0', 'TOAST that no column needs is dropped');
 	SELECT count(*) FROM pg_class WHERE relname LIKE 'pg_toast_' || 'narrowed'::regclass::oid || '%'
 	END
 
+create_scattered($node, "part_$_") for 1, 2;
+sql($node, <<~'END');
+	UPDATE part_2 SET n = 2, id = id + 5000;
+	CREATE TABLE parted (LIKE part_1) PARTITION BY LIST (n);
+	ALTER TABLE parted ATTACH PARTITION part_1 FOR VALUES IN (0);
+	ALTER TABLE parted ATTACH PARTITION part_2 DEFAULT;
+	CREATE INDEX ON parted (plot);
+	ANALYZE parted;
+	END
+my %before = map { $_ => description($_) } qw(parted part_1 part_2);
+my %rows = map { $_ => sql($node, checksum($_)) } qw(part_1 part_2);
+is(reorder($node, propose_order($node, 'parted')),
+	'ok', 'a partitioned table is reordered');
+is(description($_), $before{$_}, "$_ keeps its definition") for sort keys %before;
+for my $table (sort keys %rows)
+{
+	ok(is_ordered($node, $table), "$table is in order");
+	is_intact($node, $table, $rows{$table}, $table);
+}
+
 create_scattered($node, 'refused');
 $id = propose_order($node, 'refused');
 for my $case (
