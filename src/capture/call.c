@@ -81,6 +81,19 @@ query_text(const PlannedStmt *plan, const char *source)
 }
 
 static void
+add_exemplar(QbStatement *statement, const QbCall *call)
+{
+	char **reason = &statement->no_exemplar_reason;
+	QbExemplar *exemplar = qb_exemplar_make(call, reason);
+
+	if (exemplar != NULL &&
+		qb_store_takes_exemplar(&statement->key, exemplar,
+								statement->last_seen) &&
+		qb_exemplar_add_settings(exemplar, call, reason))
+		statement->exemplars = list_make1(exemplar);
+}
+
+static void
 record(const QbCall *call, const QbAccesses *accesses)
 {
 	const PlannedStmt *plan = call->query->plannedstmt;
@@ -97,20 +110,15 @@ record(const QbCall *call, const QbAccesses *accesses)
 							 .keep_private = !qb_save_constants,
 							 .patterns = accesses->patterns,
 							 .writes = accesses->writes};
-	QbExemplar *exemplar = NULL;
-	QbStoreNeeds needs;
+	QbStoreNeeds needs =
+		qb_store_needs(&statement.key, call->elapsed_ms, statement.last_seen);
 
-	if (accesses->temporary_table)
-		statement.no_exemplar_reason = "it uses a temporary table";
-	else
-		exemplar = qb_exemplar_make(call, &statement.no_exemplar_reason);
-
-	needs = qb_store_needs(&statement.key, exemplar, statement.last_seen);
 	if (needs.query)
 		statement.query = query_text(plan, call->query->sourceText);
-	if (needs.exemplar && qb_exemplar_add_settings(
-							  exemplar, call, &statement.no_exemplar_reason))
-		statement.exemplars = list_make1(exemplar);
+	if (accesses->temporary_table)
+		statement.no_exemplar_reason = "it uses a temporary table";
+	else if (needs.exemplar)
+		add_exemplar(&statement, call);
 
 	qb_store_record(&statement,
 					accesses->rows_counted >= MANY_ROWS ? CALLS_TO_SPARE : 0);

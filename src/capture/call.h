@@ -23,7 +23,6 @@ typedef struct QbCall
 	int cursor_options;
 	uint64 row_limit;
 	bool cancelled;
-	bool creates_table; /* it is the query of a CREATE TABLE AS */
 } QbCall;
 
 /* The key that the call is recorded under. */

@@ -117,7 +117,6 @@ follow(QueryDesc *query, Oid role, int weight, Portal portal)
 
 	followed->call.query = query;
 	followed->call.role = role;
-	followed->call.creates_table = query->dest->mydest == DestIntoRel;
 	followed->call.search_path =
 		MemoryContextStrdup(memory, namespace_search_path);
 	followed->call.cursor_options = CURSOR_OPT_PARALLEL_OK;
@@ -145,13 +144,14 @@ record(Followed *followed)
 		return;
 	followed->recorded = true;
 
-	call->weight = call->cancelled || call->elapsed_ms >= QB_SLOW_MS
-					   ? 1
-					   : followed->weight;
+	call->weight =
+		call->cancelled || qb_sample_is_slow(call->elapsed_ms, call->buffers)
+			? 1
+			: followed->weight;
 	if (call->weight > 0 && capturing())
 	{
 		qb_sample_learn(call->query->plannedstmt, call->elapsed_ms,
-						followed->weight > 0);
+						call->buffers, followed->weight > 0);
 		qb_call_record(call);
 	}
 }

@@ -117,9 +117,8 @@ add_param(QbExemplar *exemplar, ParamExternData given, int64 *room)
 
 /* Sets the text, and *param_ids.  Returns why it could not, or NULL. */
 static char *
-set_text(QbExemplar *exemplar, const QbCall *call, List **param_ids)
+set_text(QbExemplar *exemplar, const QueryDesc *query, List **param_ids)
 {
-	const QueryDesc *query = call->query;
 	const PlannedStmt *plan = query->plannedstmt;
 	ParamListInfo params = query->params;
 	QbTokenizer tokens;
@@ -137,7 +136,9 @@ set_text(QbExemplar *exemplar, const QbCall *call, List **param_ids)
 	if (exemplar->text != NULL)
 		return NULL;
 
-	if (!qb_token_starts_query(&tokens.token) || call->creates_table)
+	if (!qb_token_starts_query(&tokens.token) &&
+		!qb_token_is_word(&tokens.token, "create") &&
+		!qb_token_is_word(&tokens.token, "copy"))
 		return "it runs as part of another command";
 	if (params != NULL && params->paramFetch != NULL)
 		return "its variables are not known";
@@ -156,7 +157,7 @@ qb_exemplar_make(const QbCall *call, char **reason)
 	int64 room = QB_MAX_EXEMPLAR_BYTES;
 	List *param_ids = NIL;
 
-	*reason = set_text(exemplar, call, &param_ids);
+	*reason = set_text(exemplar, call->query, &param_ids);
 	foreach_int(id, param_ids)
 	{
 		if (*reason == NULL)

@@ -36,7 +36,7 @@
 /* A class that is in use has a call recorded at least this often. */
 #define REFRESH_USECS USECS_PER_SEC
 
-/* The calls that are counted after a slow one that was not. */
+/* Quick calls that are counted in the hope of meeting a slow one again. */
 #define FOLLOW_UPS 3
 
 typedef struct PlanClass
@@ -116,7 +116,8 @@ qb_sample_choose(const PlannedStmt *plan)
 }
 
 void
-qb_sample_learn(const PlannedStmt *plan, double elapsed_ms, bool chosen)
+qb_sample_learn(const PlannedStmt *plan, double elapsed_ms, double buffers,
+				bool chosen)
 {
 	uint32 index = class_of(plan);
 	uint8 pending = follow_ups[index];
@@ -124,13 +125,13 @@ qb_sample_learn(const PlannedStmt *plan, double elapsed_ms, bool chosen)
 	if (chosen)
 		classes[index].quick = elapsed_ms < QUICK_MS;
 
-	if (elapsed_ms < QB_SLOW_MS)
+	if (!qb_sample_is_slow(elapsed_ms, buffers))
 	{
 		if (pending > 0)
 			follow_ups[index] = pending - 1;
 	}
 	else if (!chosen)
-		follow_ups[index] = FOLLOW_UPS;
+		follow_ups[index] = buffers > QB_FEW_BUFFERS ? FOLLOW_UPS : 1;
 }
 
 static void

@@ -7,8 +7,21 @@
 
 #include "nodes/plannodes.h"
 
-/* A call that takes this long is always recorded, and stands for itself. */
+/*
+ * A slow call is always recorded, and stands for itself.  One that read few
+ * pages was probably just waiting, as all calls do on an overloaded server,
+ * and must take longer to count.
+ */
 #define QB_SLOW_MS 1.0
+#define QB_SLOW_WAIT_MS 10.0
+#define QB_FEW_BUFFERS 16
+
+static inline bool
+qb_sample_is_slow(double elapsed_ms, double buffers)
+{
+	return elapsed_ms >= QB_SLOW_MS &&
+		   (buffers > QB_FEW_BUFFERS || elapsed_ms >= QB_SLOW_WAIT_MS);
+}
 
 extern void qb_sample_init(void);
 
@@ -20,6 +33,6 @@ extern int qb_sample_choose(const PlannedStmt *plan);
 
 /* After a call that was chosen, or was slow. */
 extern void qb_sample_learn(const PlannedStmt *plan, double elapsed_ms,
-							bool chosen);
+							double buffers, bool chosen);
 
 #endif /* QB_CAPTURE_SAMPLE_H */

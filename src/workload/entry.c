@@ -146,14 +146,22 @@ qb_entry_read(const QbBucket *bucket, const QbEntry *entry, TimestampTz now)
 	return statement;
 }
 
+bool
+qb_entry_rolls(const QbEntry *entry, double elapsed_ms, TimestampTz now)
+{
+	int slowest = qb_bucket_slowest_exemplar(entry);
+
+	return entry->records % ROLL_RECORDS == 0 ||
+		   now - entry->exemplar_taken_at >= ROLL_USECS ||
+		   elapsed_ms > entry->exemplars[slowest].elapsed_ms;
+}
+
 int
 qb_entry_exemplar_place(const QbEntry *entry, uint64 constants,
 						double elapsed_ms, TimestampTz now)
 {
 	int slowest = qb_bucket_slowest_exemplar(entry);
-	bool wanted = entry->records % ROLL_RECORDS == 0 ||
-				  now - entry->exemplar_taken_at >= ROLL_USECS ||
-				  elapsed_ms > entry->exemplars[slowest].elapsed_ms;
+	bool wanted = qb_entry_rolls(entry, elapsed_ms, now);
 
 	/* The same constants again can only freshen the settings. */
 	for (int i = 0; i < entry->exemplar_count; i++)

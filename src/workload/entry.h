@@ -18,6 +18,10 @@ extern void qb_entry_fill(QbBucket *bucket, QbEntry *entry,
 extern void qb_entry_add_call(QbBucket *bucket, QbEntry *entry,
 							  const QbStatement *call, int calls_to_spare);
 
+/* Should a call that took this long displace an exemplar? */
+extern bool qb_entry_rolls(const QbEntry *entry, double elapsed_ms,
+						   TimestampTz now);
+
 /* The index at which such an exemplar would be kept, or -1. */
 extern int qb_entry_exemplar_place(const QbEntry *entry, uint64 constants,
 								   double elapsed_ms, TimestampTz now);

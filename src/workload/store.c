@@ -64,20 +64,33 @@ unlock_bucket(const QbBucket *bucket)
 }
 
 QbStoreNeeds
-qb_store_needs(const QbStatementKey *key, const QbExemplar *exemplar,
-			   TimestampTz now)
+qb_store_needs(const QbStatementKey *key, double elapsed_ms, TimestampTz now)
 {
-	uint64 constants = exemplar != NULL ? qb_exemplar_constants(exemplar) : 0;
 	QbBucket *bucket = lock_bucket_of(key, LW_SHARED);
 	const QbEntry *entry = qb_bucket_find(bucket, key);
 	QbStoreNeeds needs = {.query = entry == NULL,
-						  .exemplar = exemplar != NULL};
+						  .exemplar =
+							  entry == NULL ||
+							  entry->exemplar_count < QB_MAX_EXEMPLARS ||
+							  qb_entry_rolls(entry, elapsed_ms, now)};
 
-	if (entry != NULL && exemplar != NULL)
-		needs.exemplar = qb_entry_exemplar_place(
-							 entry, constants, exemplar->elapsed_ms, now) >= 0;
 	unlock_bucket(bucket);
 	return needs;
+}
+
+bool
+qb_store_takes_exemplar(const QbStatementKey *key, const QbExemplar *exemplar,
+						TimestampTz now)
+{
+	uint64 constants = qb_exemplar_constants(exemplar);
+	QbBucket *bucket = lock_bucket_of(key, LW_SHARED);
+	const QbEntry *entry = qb_bucket_find(bucket, key);
+	bool taken = entry == NULL ||
+				 qb_entry_exemplar_place(entry, constants,
+										 exemplar->elapsed_ms, now) >= 0;
+
+	unlock_bucket(bucket);
+	return taken;
 }
 
 bool

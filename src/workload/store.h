@@ -39,13 +39,16 @@ extern volatile uint32 *qb_store_resets;
 typedef struct QbStoreNeeds
 {
 	bool query;
-	bool exemplar;
+	bool exemplar; /* unless it has one with the same constants */
 } QbStoreNeeds;
 
-/* exemplar may be NULL, and need not have its settings yet. */
 extern QbStoreNeeds qb_store_needs(const QbStatementKey *key,
-								   const QbExemplar *exemplar,
-								   TimestampTz now);
+								   double elapsed_ms, TimestampTz now);
+
+/* Would it keep this exemplar, which need not have its settings yet? */
+extern bool qb_store_takes_exemplar(const QbStatementKey *key,
+									const QbExemplar *exemplar,
+									TimestampTz now);
 
 /* Is it time to count the statement's rows again? */
 extern bool qb_store_needs_counts(const QbStatementKey *key);

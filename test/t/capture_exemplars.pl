@@ -168,14 +168,21 @@ run(<<"SQL");
 SELECT 1 r_list FROM t WHERE id IN ($list);
 PREPARE p (text) AS SELECT length(\$1) r_value FROM t LIMIT 1; EXECUTE p (repeat('x', 1000000));
 CREATE TEMP TABLE tmp (id int); SELECT 1 r_temp FROM t LEFT JOIN tmp USING (id);
-CREATE TABLE made AS SELECT id r_create FROM t;
+CREATE FUNCTION parsed() RETURNS bigint BEGIN ATOMIC SELECT count(*) FROM t; END; SELECT parsed();
 DO 'DECLARE r record; BEGIN SELECT 1 a INTO r; PERFORM r r_record FROM t; END';
 SQL
 my %reasons = (
 	list => qr/larger than 32 kB/, value => qr/too large/, temp => qr/temporary/,
-	create => qr/another command/, record => qr/type cannot be read back/);
+	record => qr/type cannot be read back/);
 like(statement($node, qr/r_$_/)->{no_exemplar_reason}, $reasons{$_}, "no exemplar: $_")
   for sort keys %reasons;
+like(statement($node, qr/^$/)->{no_exemplar_reason}, qr/pre-parsed/, 'no exemplar: BEGIN ATOMIC');
+
+for my $command ('CREATE TABLE made AS SELECT id FROM t', 'COPY (SELECT id FROM t) TO STDOUT')
+{
+	run("SELECT 1\\; $command");
+	is(exemplar(qr/^\Q$command/)->{text}, $command, $command);
+}
 
 for my $pad ('', 'x')
 {

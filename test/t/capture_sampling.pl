@@ -67,7 +67,7 @@ run(<<'SQL');
 SET query_booster.sample_rate = 0.00001;
 DO $$ BEGIN
 	FOR i IN 1 .. 50000 LOOP PERFORM pg_sleep(0) warm FROM t WHERE id = 1; END LOOP;
-	FOR i IN 1 .. 4 LOOP PERFORM pg_sleep(0.01) sleepy FROM t WHERE id = 1; END LOOP;
+	FOR i IN 1 .. 4 LOOP PERFORM pg_sleep(0.02) sleepy FROM t WHERE id = 1; END LOOP;
 END $$
 SQL
 $s = statement($node, qr/sleepy/);
