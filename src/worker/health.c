@@ -14,13 +14,13 @@
 
 #define MAX_FAILURES 256
 
-static QbFailure *failures;
+static QbLastError *failures;
 static LWLock *failures_lock;
 
 static Size
 failures_size(void)
 {
-	return MAX_FAILURES * sizeof(QbFailure);
+	return MAX_FAILURES * sizeof(QbLastError);
 }
 
 static void
@@ -42,10 +42,10 @@ qb_health_init(void)
 }
 
 /* The database's entry, or else the one to reuse for it. */
-static QbFailure *
+static QbLastError *
 find_or_oldest(Oid database)
 {
-	QbFailure *oldest = &failures[0];
+	QbLastError *oldest = &failures[0];
 
 	for (int i = 0; i < MAX_FAILURES; i++)
 	{
@@ -60,9 +60,9 @@ find_or_oldest(Oid database)
 void
 qb_health_record_failure(Oid database, const ErrorData *error)
 {
-	QbFailure failure = {.database = database,
-						 .at = GetCurrentTimestamp(),
-						 .sqlstate = error->sqlerrcode};
+	QbLastError failure = {.database = database,
+						   .at = GetCurrentTimestamp(),
+						   .sqlstate = error->sqlerrcode};
 
 	/* The untranslated format string is ASCII, and can be cut anywhere. */
 	if (error->message_id != NULL)
@@ -76,7 +76,7 @@ qb_health_record_failure(Oid database, const ErrorData *error)
 void
 qb_health_record_success(Oid database)
 {
-	QbFailure *failure;
+	QbLastError *failure;
 
 	LWLockAcquire(failures_lock, LW_EXCLUSIVE);
 	failure = find_or_oldest(database);
@@ -88,17 +88,17 @@ qb_health_record_success(Oid database)
 void
 qb_health_forget(Oid database)
 {
-	QbFailure *failure;
+	QbLastError *failure;
 
 	LWLockAcquire(failures_lock, LW_EXCLUSIVE);
 	failure = find_or_oldest(database);
 	if (failure->database == database)
-		*failure = (QbFailure){0};
+		*failure = (QbLastError){0};
 	LWLockRelease(failures_lock);
 }
 
 bool
-qb_health_last_failure(Oid database, QbFailure *copy)
+qb_health_last_error(Oid database, QbLastError *copy)
 {
 	LWLockAcquire(failures_lock, LW_SHARED);
 	*copy = *find_or_oldest(database);

@@ -7,7 +7,7 @@
 #include "worker/standby.h"
 
 bool
-qb_standby_pull(void)
+qb_standby_pull(bool asked)
 {
 	return false;
 }

@@ -152,7 +152,7 @@ do_job(void)
 	}
 
 	if (my_job.kind == QB_JOB_CYCLE || my_job.kind == QB_JOB_RUN)
-		has_standbys = qb_standby_pull();
+		has_standbys = qb_standby_pull(my_job.kind == QB_JOB_RUN);
 	due = qb_job_run(&my_job);
 
 	/* Nothing tells us when a standby has recorded something. */
