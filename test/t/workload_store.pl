@@ -48,6 +48,19 @@ $node->restart;
 unlike(slurp_file($file), qr/'public'/, 'turning it off cleans the file');
 set_config($node, 'query_booster.save_constants' => 'on');
 
+$node->pgbench('-n -c 8 -t 250', 0, [], [qr/^$/], 'eight clients',
+	{ shared => "\\set n random(1, 1000)\nSELECT :n shared FROM t;\n" });
+is(statement($node, qr/shared/)->{calls}, 2000, 'lose no count');
+
+run('CREATE DATABASE other');
+$node->safe_psql('other',
+	'CREATE EXTENSION query_booster; CREATE TABLE u (); SELECT 1 forgotten FROM u');
+$node->restart;
+like(slurp_file($file), qr/forgotten/, "another database's statement");
+$node->safe_psql('other', 'CALL query_booster.reset()');
+unlike(slurp_file($file), qr/forgotten/, 'leaves the disk on a reset there');
+is(count('shared'), 1, 'which spares this one');
+
 $node->backup('backup');
 my $standby = PostgreSQL::Test::Cluster->new('standby');
 $standby->init_from_backup($node, 'backup', has_streaming => 1);
