@@ -19,6 +19,9 @@
 /* Once a statement has taken this long, plans already seen are passed over. */
 #define STATEMENT_BUDGET_MS 3000.0
 
+/* Beside this, what a first run spends on warming up is small. */
+#define SURELY_WARM_MS 500.0
+
 /* This ratio, in both time and buffers, needs no repeats. */
 #define OBVIOUS_RATIO 2.0
 
@@ -146,7 +149,9 @@ time_allowed(const Duel *duel, const PlanRuns *runs)
 	if (runs == duel->before)
 		return qb_timings_cut_off(rival_ms + duel->question->patience_ms / 2);
 	if (duel->question->gain_or_nothing)
-		return rival_ms + 1;
+		return rival_ms < SURELY_WARM_MS
+				   ? rival_ms + 1
+				   : rival_ms * (1 - duel->question->min_gain);
 	return qb_timings_cut_off(rival_ms);
 }
 
@@ -176,7 +181,7 @@ race(const Duel *duel)
 			finishes(duel, first, time_allowed(duel, first));
 			return !first->failed;
 		}
-		if (limit_ms >= QB_MAX_RUN_MS)
+		if (limit_ms >= QB_MAX_RUN_MS || duel->question->gain_or_nothing)
 			break;
 		limit_ms = Min(4 * limit_ms, QB_MAX_RUN_MS);
 	}
@@ -197,10 +202,10 @@ is_settled(const Duel *duel)
 	bool far_apart = slow->best_ms >= fast->best_ms * OBVIOUS_RATIO;
 	bool reads_more = slow->buffers >= fast->buffers * OBVIOUS_RATIO;
 
+	if (duel->question->gain_or_nothing && (!gaining || after->count == 0))
+		return after->count + after->cut_offs >= Min(wanted - 1, 2);
 	if (fast->count == 0)
 		return true;
-	if (!gaining && duel->question->gain_or_nothing)
-		return slow_runs >= Min(wanted - 1, 2);
 
 	/* A first run may be cold, and any one run may have been held up. */
 	if (slow->count == 0)
@@ -356,25 +361,24 @@ qb_compare(QbComparer *comparer, const QbQuestion *question)
 	foreach_ptr(QbExemplar, exemplar, question->statement->exemplars)
 	{
 		Duel *duel = plan_exemplar(comparer, question, exemplar, result);
+		bool measured;
 
 		if (duel == NULL || question->plan_only ||
 			duel->replay->cannot_run != NULL)
 			continue;
 		if (spent_ms > STATEMENT_BUDGET_MS && has_like(duels, duel))
 			continue;
-		if (!measure(duel))
-		{
-			spent_ms +=
-				duel->before->timings.best_ms + duel->after->timings.best_ms;
-			if (spent_ms >= QB_MAX_RUN_MS)
-				break;
-			continue;
-		}
-		duels = lappend(duels, duel);
+		measured = measure(duel);
 		spent_ms +=
 			duel->before->timings.best_ms + duel->after->timings.best_ms;
+		if (measured)
+			duels = lappend(duels, duel);
+		else if (spent_ms >= QB_MAX_RUN_MS)
+			break;
+
 		if (question->gain_or_nothing &&
-			duel->after->timings.best_ms >= duel->before->timings.best_ms)
+			(duel->after->timings.count == 0 ||
+			 duel->after->timings.best_ms >= duel->before->timings.best_ms))
 			break;
 	}
 	if (duels != NIL)

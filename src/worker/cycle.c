@@ -21,6 +21,10 @@
 /* After a rejection the advisor offers the next best, but not for ever. */
 #define MAX_ROUNDS 3
 
+/* A statement with this many calls is advised at least every so many naps. */
+#define ROUTINE_CALLS 100
+#define ROUTINE_NAPS 15
+
 typedef struct Round
 {
 	TimestampTz changed_since;
@@ -114,18 +118,9 @@ advise(QbCycle *cycle, void *arg)
 }
 
 static bool
-share_statement(const QbOptimization *a, const QbOptimization *b)
-{
-	for (int i = 0; i < a->serves.count; i++)
-		if (qb_shapes_contain(&b->serves, a->serves.items[i]))
-			return true;
-	return false;
-}
-
-static bool
 share_statement_or_table(const QbOptimization *a, const QbOptimization *b)
 {
-	return a->relid == b->relid || share_statement(a, b);
+	return a->relid == b->relid || qb_task_share_statement(a, b);
 }
 
 /* Take the first optimization off the list, with all that are linked to it. */
@@ -160,8 +155,6 @@ is_worth_building(QbCycle *cycle, List *group)
 
 	foreach_ptr(QbOptimization, optimization, group)
 	{
-		if (!qb_task_is_due(cycle, optimization))
-			return false;
 		wasted_ms += optimization->wasted_ms;
 		build_ms += optimization->estimated_build_ms;
 	}
@@ -191,12 +184,13 @@ try_recommendations(QbCycle *cycle, Round *round)
 	foreach_ptr(QbOptimization, optimization, cycle->registry->optimizations)
 		if (optimization->state == QB_STATE_RECOMMENDED &&
 			optimization->kind != QB_KIND_PLAN &&
-			!list_member_int(round->tried, optimization->id))
+			!list_member_int(round->tried, optimization->id) &&
+			qb_task_is_due(cycle, optimization))
 			candidates = lappend(candidates, optimization);
 
 	while (candidates != NIL)
 	{
-		List *group = take_group(&candidates, share_statement);
+		List *group = take_group(&candidates, qb_task_share_statement);
 
 		if (is_worth_building(cycle, group))
 			chosen = list_concat(chosen, group);
@@ -209,12 +203,40 @@ try_recommendations(QbCycle *cycle, Round *round)
 					take_group(&chosen, share_statement_or_table));
 }
 
+/* Is it well known, running as it always has, and waiting for nothing? */
 static bool
-workload_changed(const QbCycle *cycle, TimestampTz since)
+is_routine(const QbCycle *cycle, const QbStatement *statement)
+{
+	if (statement->lifetime_calls < Max(ROUTINE_CALLS, 2 * qb_min_calls) ||
+		statement->recent_ms * statement->calls > 2 * statement->total_ms)
+		return false;
+	foreach_ptr(QbOptimization, optimization, cycle->registry->optimizations)
+		if ((optimization->state == QB_STATE_RECOMMENDED ||
+			 optimization->state == QB_STATE_EXPIRED) &&
+			qb_shapes_contain(&optimization->serves, statement->key.shape))
+			return false;
+	return true;
+}
+
+/*
+ * More calls of a routine statement change the advice slowly, and the more so
+ * the longer we have known it.
+ */
+static bool
+has_news(QbCycle *cycle, TimestampTz since)
 {
 	foreach_ptr(QbStatement, statement, cycle->statements)
-		if (statement->last_seen > since)
+	{
+		TimestampTz due =
+			since + Min((since - statement->first_seen) / 4,
+						(int64) ROUTINE_NAPS * qb_naptime_ms * 1000);
+
+		if (statement->last_seen <= since)
+			continue;
+		if (due <= cycle->started_at || !is_routine(cycle, statement))
 			return true;
+		qb_task_wake_at(cycle, due);
+	}
 	return since == 0;
 }
 
@@ -225,10 +247,11 @@ advise_and_try(QbCycle *cycle, Round *round)
 	for (int i = 0; i < MAX_ROUNDS && !cycle->stopping; i++)
 	{
 		QbFailure *failure = NULL;
+		bool outdated = cycle->advise_since != DT_NOEND;
 
 		round->changed_since = Min(round->changed_since, cycle->advise_since);
 		cycle->advise_since = DT_NOEND;
-		if (workload_changed(cycle, round->changed_since))
+		if (outdated || has_news(cycle, round->changed_since))
 			failure = qb_task_run(cycle, advise, round);
 		if (failure != NULL && cycle->asked)
 			ereport(WARNING,

@@ -297,6 +297,15 @@ qb_task_statements_on(const QbCycle *cycle, List *optimizations)
 	return statements;
 }
 
+bool
+qb_task_share_statement(const QbOptimization *a, const QbOptimization *b)
+{
+	for (int i = 0; i < a->serves.count; i++)
+		if (qb_shapes_contain(&b->serves, a->serves.items[i]))
+			return true;
+	return false;
+}
+
 List *
 qb_task_statements_served(const QbCycle *cycle,
 						  const QbOptimization *optimization)

@@ -86,6 +86,9 @@ extern void qb_task_wake_soon(QbCycle *cycle);
 /* The statements that touch any of these optimizations' tables. */
 extern List *qb_task_statements_on(const QbCycle *cycle, List *optimizations);
 
+extern bool qb_task_share_statement(const QbOptimization *a,
+									const QbOptimization *b);
+
 /* The statements that it serves. */
 extern List *qb_task_statements_served(const QbCycle *cycle,
 									   const QbOptimization *optimization);

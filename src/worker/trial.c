@@ -23,7 +23,7 @@
 typedef struct Trial
 {
 	List *built;	  /* QbOptimization: hidden, awaiting a verdict */
-	List *incomplete; /* OIDs of tables where part of the set is missing */
+	List *incomplete; /* of those, the ones whose companions had to wait */
 } Trial;
 
 void
@@ -78,8 +78,7 @@ record_verdict(QbCycle *cycle, const Trial *trial, const QbVerdict *verdict)
 	QbOptimization *optimization = verdict->optimization;
 	List *losers = NIL;
 
-	if (verdict->rejected &&
-		list_member_oid(trial->incomplete, optimization->relid))
+	if (verdict->rejected && list_member_ptr(trial->incomplete, optimization))
 	{
 		qb_task_back_off(cycle, optimization);
 		qb_task_record(cycle, optimization, QB_STATE_RECOMMENDED,
@@ -150,7 +149,7 @@ build(QbCycle *cycle, void *arg)
 	if (obstacle != NULL)
 	{
 		qb_task_note_wait(cycle, optimization, obstacle);
-		qb_task_back_off(cycle, optimization);
+		qb_task_wake_soon(cycle);
 		return;
 	}
 
@@ -177,6 +176,18 @@ try_to_build(QbCycle *cycle, QbOptimization *optimization)
 	return optimization->state == QB_STATE_TRIAL;
 }
 
+/* Is something that is meant to go with it, up to this kind, not there yet? */
+static bool
+lacks_companion(const QbCycle *cycle, const QbOptimization *optimization,
+				QbKind last_kind)
+{
+	foreach_ptr(QbOptimization, other, cycle->registry->optimizations)
+		if (other->state == QB_STATE_RECOMMENDED && other->kind <= last_kind &&
+			qb_task_share_statement(optimization, other))
+			return !optimization->by_person;
+	return false;
+}
+
 void
 qb_trial_run(QbCycle *cycle, List *optimizations)
 {
@@ -189,21 +200,19 @@ qb_trial_run(QbCycle *cycle, List *optimizations)
 			continue;
 		if (try_to_build(cycle, optimization))
 			trial.built = lappend(trial.built, optimization);
-		else
-			trial.incomplete =
-				lappend_oid(trial.incomplete, optimization->relid);
 	}
 
 	foreach_ptr(QbOptimization, optimization, optimizations)
 	{
 		if (cycle->stopping || optimization->kind != QB_KIND_ORDERING)
 			continue;
-		if (!list_member_oid(trial.incomplete, optimization->relid))
+		if (!lacks_companion(cycle, optimization, QB_KIND_ORDERING - 1))
 			qb_ordering_try(cycle, optimization, trial.built);
-		if (optimization->state == QB_STATE_RECOMMENDED)
-			trial.incomplete =
-				lappend_oid(trial.incomplete, optimization->relid);
 	}
+
+	foreach_ptr(QbOptimization, optimization, trial.built)
+		if (lacks_companion(cycle, optimization, QB_KIND_ORDERING))
+			trial.incomplete = lappend(trial.incomplete, optimization);
 
 	if (trial.built != NIL && !cycle->stopping)
 	{
