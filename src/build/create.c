@@ -337,9 +337,6 @@ create_piece(QbPiece *piece)
 	QbKind kind = piece->optimization->kind;
 	bool needs_analyze = true;
 
-	if (piece->definition == NULL || !is_missing(piece))
-		return false;
-
 	/* First, so that the vacuum has one index less to clean. */
 	if (!piece->is_overflow &&
 		(kind == QB_KIND_BTREE || kind == QB_KIND_COVERING ||
