@@ -81,6 +81,25 @@ append_second(List *columns)
 	return best ? append_column(columns, best) : columns;
 }
 
+/* Sorting shuffles equal rows, unless it is told the order that they have. */
+static List *
+append_present_order(List *columns)
+{
+	QbTable *table = ((QbColumn *) linitial(columns))->key->table;
+	int attnum = -1;
+
+	while (list_length(columns) == 1 &&
+		   (attnum = bms_next_member(table->columns_read, attnum)) > 0)
+	{
+		QbKey *key = qb_model_column_key(table, (AttrNumber) attnum);
+
+		if (qb_scatter_follows_order(table->largest_leaf, key) &&
+			qb_sample_key_distinct(key) > table->pages)
+			columns = append_column(columns, key);
+	}
+	return columns;
+}
+
 static List *
 suggest_orderings(const QbAccess *access)
 {
@@ -103,9 +122,10 @@ suggest_orderings(const QbAccess *access)
 		columns = append_column(NIL, key);
 		if (columns != NIL &&
 			qb_scatter_density(key, NULL, 0.01) < PACKED_DENSITY)
-			candidates = lappend(candidates,
-								 qb_candidate_create(&qb_method_ordering,
-													 append_second(columns)));
+			candidates = lappend(
+				candidates, qb_candidate_create(
+								&qb_method_ordering,
+								append_present_order(append_second(columns))));
 	}
 	return candidates;
 }

@@ -11,6 +11,7 @@
 #include <math.h>
 
 #include "catalog/pg_statistic.h"
+#include "common/hashfn.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/syscache.h"
@@ -42,7 +43,11 @@ compare_by_ranks(const void *a, const void *b, void *arg)
 		if (ranks[left] != ranks[right])
 			return ranks[left] < ranks[right] ? -1 : 1;
 	}
-	return (left > right) - (left < right);
+
+	/* A rewrite leaves equal rows in no particular order. */
+	if (arg != NULL)
+		return murmurhash32(left) < murmurhash32(right) ? -1 : left != right;
+	return left - right;
 }
 
 static int
