@@ -38,9 +38,11 @@ sub stop
 
 	for (map { split /^/, read_file($_) } bsd_glob("$self->{folder}/log*"))
 	{
-		my (undef, undef, $microseconds, $number) = split;
+		my ($microseconds, $number, $lag) = (split)[ 2, 3, 6 ];
 		my $script = $scripts[$number] //= { slowest_ms => 0 };
 
+		# Under --rate, the time includes how late the call was sent.
+		$microseconds -= $lag // 0;
 		$script->{calls}++;
 		$script->{slowest_ms} = max $script->{slowest_ms}, $microseconds / 1000;
 	}
