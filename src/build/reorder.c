@@ -217,13 +217,13 @@ rewrite_table(Reordering *work)
 	work->is_copying = true;
 	qb_reorder_copy_rows(rewrite);
 	work->is_copying = false;
-	work->newest_erased = qb_reorder_newest_erased_xid(rewrite);
 	work->needs_vacuum = !qb_reorder_map_visibility(rewrite);
 	qb_reorder_swap_toast(rewrite);
 	reach(work, "reorder_copied", "indexing sorted rows", 50);
 
 	foreach_ptr(QbStandIn, index, rewrite->indexes)
 		qb_reorder_build_index(rewrite, index);
+	work->newest_erased = qb_reorder_newest_erased_xid(rewrite);
 	reach(work, "reorder_indexed", "analyzing sorted rows", 80);
 
 	qb_reorder_swap_table(rewrite);

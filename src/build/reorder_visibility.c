@@ -12,6 +12,7 @@
 #include "access/xloginsert.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
+#include "storage/procarray.h"
 
 #include "base/compat_reorder.h"
 #include "build/reorder_internal.h"
@@ -56,6 +57,9 @@ qb_reorder_map_visibility(const QbRewrite *rewrite)
 	Buffer map = InvalidBuffer;
 	bool complete = true;
 
+	/* Without WAL, what we write here has to be synced before the commit. */
+	if (!RelationNeedsWAL(heap))
+		qb_reorder_start_writeback(heap);
 	for (BlockNumber block = 0; block < blocks; block++)
 	{
 		Buffer buffer;
@@ -77,6 +81,7 @@ qb_reorder_map_visibility(const QbRewrite *rewrite)
 		UnlockReleaseBuffer(buffer);
 	}
 
+	qb_reorder_stop_writeback();
 	if (BufferIsValid(map))
 		ReleaseBuffer(map);
 	FreeAccessStrategy(ring);
@@ -93,7 +98,8 @@ note_if_erased(TransactionId xid, TransactionId horizon, TransactionId *newest)
 }
 
 static void
-note_erased_on_page(Page page, TransactionId horizon, TransactionId *newest)
+note_erased_on_page(Page page, TransactionId frozen_before,
+					TransactionId dead_before, TransactionId *newest)
 {
 	OffsetNumber last = PageGetMaxOffsetNumber(page);
 
@@ -103,9 +109,9 @@ note_erased_on_page(Page page, TransactionId horizon, TransactionId *newest)
 
 		if (tuple == NULL || HeapTupleHeaderXminInvalid(tuple))
 			continue;
-		note_if_erased(HeapTupleHeaderGetXmin(tuple), horizon, newest);
+		note_if_erased(HeapTupleHeaderGetXmin(tuple), frozen_before, newest);
 		if (!HeapTupleHeaderIsOnlyLocked(tuple))
-			note_if_erased(HeapTupleHeaderGetUpdateXid(tuple), horizon,
+			note_if_erased(HeapTupleHeaderGetUpdateXid(tuple), dead_before,
 						   newest);
 	}
 }
@@ -113,7 +119,8 @@ note_erased_on_page(Page page, TransactionId horizon, TransactionId *newest)
 /*
  * The newest transaction of which the copy keeps no trace, having frozen what
  * it inserted or left out what it deleted; invalid if no standby could care.
- * Standbys were told about an all-visible page when it became so.
+ * Standbys were told about an all-visible page when it became so.  Call this
+ * after the index builds, each of which left out what had died by its start.
  */
 TransactionId
 qb_reorder_newest_erased_xid(const QbRewrite *rewrite)
@@ -125,7 +132,10 @@ qb_reorder_newest_erased_xid(const QbRewrite *rewrite)
 	BufferAccessStrategy ring = GetAccessStrategy(BAS_BULKREAD);
 	Buffer map = InvalidBuffer;
 	TransactionId newest = InvalidTransactionId;
+	TransactionId dead_before = GetOldestNonRemovableTransactionId(table);
 
+	if (TransactionIdPrecedes(dead_before, rewrite->oldest_xmin))
+		dead_before = rewrite->oldest_xmin;
 	for (BlockNumber block = 0; block < blocks; block++)
 	{
 		Buffer buffer;
@@ -137,7 +147,7 @@ qb_reorder_newest_erased_xid(const QbRewrite *rewrite)
 			ReadBufferExtended(table, MAIN_FORKNUM, block, RBM_NORMAL, ring);
 		LockBuffer(buffer, BUFFER_LOCK_SHARE);
 		note_erased_on_page(BufferGetPage(buffer), rewrite->oldest_xmin,
-							&newest);
+							dead_before, &newest);
 		UnlockReleaseBuffer(buffer);
 	}
 

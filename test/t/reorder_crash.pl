@@ -59,7 +59,8 @@ like(slurp_file($primary->logfile), qr/left by an interrupted rewrite/,
 $_->stop for $standby, $primary;
 
 my $minimal = start_node('minimal',
-	conf => "$conf\nwal_level = minimal\nmax_wal_senders = 0\nwal_skip_threshold = 0");
+	conf => "$conf\nwal_level = minimal\nmax_wal_senders = 0\n"
+	  . "wal_skip_threshold = 0\nfsync = on");
 create_scattered($minimal, 'samples');
 
 # A file that we did not record is not ours, though no catalog row names it.

@@ -103,6 +103,8 @@ is_intact($node, 'rich', $rows, 'after it');
 is(description('rich'),   $described, 'its definition is unchanged');
 is(sql($node, $lookups),  $answers,   'each index gives the same answers');
 is(sql($node, $counters), $counted,   'its counters are unchanged');
+is(sql($node, "SELECT pg_stat_get_vacuum_count('rich'::regclass)"),
+	2, 'it was vacuumed, since its visibility map had gaps');
 cmp_ok(sql($node, $horizon), '>', $frozen, 'its freeze horizon has advanced');
 is($old->query_safe(checksum('rich')),
 	$old_rows, 'an older snapshot sees the rows as they were');

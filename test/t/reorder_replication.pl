@@ -11,7 +11,7 @@ use Test::More;
 my $primary = start_node('primary',
 	init => [ allows_streaming => 'logical' ],
 	conf => "query_booster.mode = recommend\nwal_consistency_checking = 'heap2'");
-create_scattered($primary, $_) for qw(cold changed);
+create_scattered($primary, $_) for qw(cold changed dying);
 my $rows = sql($primary, checksum('cold'));
 
 $primary->backup('base');
@@ -24,7 +24,7 @@ my $subscriber = PostgreSQL::Test::Cluster->new('subscriber');
 $subscriber->init;
 $subscriber->start;
 sql($subscriber, "CREATE TABLE $_ (id int PRIMARY KEY, plot int, n int, note text)")
-  for qw(cold changed);
+  for qw(cold changed dying);
 sql($primary, 'CREATE PUBLICATION everything FOR ALL TABLES');
 sql($subscriber, sprintf q{CREATE SUBSCRIPTION subscriber CONNECTION '%s' PUBLICATION everything},
 	$primary->connstr('postgres') =~ s/'/''/gr);
@@ -81,5 +81,26 @@ like(
 	qr/needed to see row versions/,
 	'a snapshot that the copy cannot serve is a recovery conflict');
 $reader->quit;
+
+# These rows are copied, but die before the indexes are built.
+$id = propose_order($primary, 'dying');
+$primary->wait_for_catchup($standby);
+$reader = $standby->background_psql('postgres', on_error_stop => 0);
+$holder = $primary->background_psql('postgres');
+$_->query_safe('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1')
+  for $reader, $holder;
+sql($primary, 'DELETE FROM dying WHERE id <= 10');
+$offset = -s $standby->logfile;
+$run = start_reorder($primary, $id, 'reorder_copied');
+$holder->query_safe('COMMIT');
+stop_at($primary, 'reorder_exclusive');
+wait_for_stop_point($primary, 'reorder_exclusive');
+$primary->wait_for_catchup($standby, 'replay', $primary->lsn('flush'));
+like(
+	slurp_file($standby->logfile, $offset),
+	qr/needed to see row versions/,
+	'and so is one that the new indexes cannot serve');
+finish_reorder($primary, $run);
+$_->quit for $reader, $holder;
 
 done_testing();
