@@ -38,7 +38,8 @@ typedef struct Pass
 	QbOptimization *ordering;
 	List *companions;
 	MemoryContext context;
-	Oid leaf; /* the one in hand */
+	Oid leaf;		   /* the one in hand */
+	List *tables_read; /* by its statements; NIL until needed */
 
 	int reordered;
 	QbVerdict verdict; /* over the leaves that were reordered */
@@ -132,13 +133,45 @@ needs_order(QbCycle *cycle, const QbOptimization *ordering, Oid relid)
 		   (cycle->asked || decay_pays(cycle, ordering, leaf, changed_share));
 }
 
+/* Does some exemplar's plan come to the leaf, so that a gain could show? */
+static bool
+is_read(const QbCycle *cycle, Pass *pass)
+{
+	List *served;
+
+	if (pass->leaf == pass->ordering->relid ||
+		(pass->ordering->by_person &&
+		 pass->ordering->state != QB_STATE_ACTIVE))
+		return true;
+	if (pass->tables_read != NIL)
+		return list_member_oid(pass->tables_read, pass->leaf);
+
+	served = qb_task_statements_served(cycle, pass->ordering);
+	foreach_ptr(QbStatement, statement, served)
+	{
+		foreach_ptr(QbExemplar, exemplar, statement->exemplars)
+		{
+			PlannedStmt *plan = qb_replay_plan(
+				qb_replay_prepare(statement, exemplar), &(QbLayout){0});
+			MemoryContext previous = MemoryContextSwitchTo(pass->context);
+
+			if (plan != NULL)
+				pass->tables_read = list_concat_unique_oid(pass->tables_read,
+														   plan->relationOids);
+			MemoryContextSwitchTo(previous);
+		}
+	}
+	return list_member_oid(pass->tables_read, pass->leaf);
+}
+
 /* Is the leaf in hand to be rewritten now?  If not, the pass learns why. */
 static bool
 is_ready(QbCycle *cycle, Pass *pass)
 {
 	const char *cause;
 
-	if (!needs_order(cycle, pass->ordering, pass->leaf))
+	if (!needs_order(cycle, pass->ordering, pass->leaf) ||
+		!is_read(cycle, pass))
 		return false;
 	cause = qb_reorder_refusal(pass->leaf);
 	if (cause == NULL)
@@ -305,9 +338,11 @@ qb_ordering_try(QbCycle *cycle, QbOptimization *ordering, List *companions)
 	}
 	ordering->by_person = false;
 	qb_task_reconsider(cycle, ordering);
-	qb_task_decide(cycle, ordering, QB_STATE_BANNED,
-				   pass->objection ? pass->objection
-								   : "the table is too small to gain from it");
+	qb_task_decide(
+		cycle, ordering, QB_STATE_BANNED,
+		pass->objection
+			? pass->objection
+			: "its statements read no table that is large enough to gain");
 }
 
 bool

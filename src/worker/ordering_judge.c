@@ -45,6 +45,14 @@ typedef struct Probe
 	Series after;
 } Probe;
 
+/* For an exemplar that cannot be run, the planner's word has to do. */
+typedef struct Forecast
+{
+	const QbStatement *statement;
+	const QbExemplar *exemplar;
+	Cost cost; /* in the old order, as published */
+} Forecast;
+
 typedef struct LeafWork
 {
 	Oid leaf;
@@ -159,6 +167,33 @@ probe_before(const QbOrderingJudge *judge, Probe *probe, Oid leaf)
 	return probe->before.whole.count > 0 && probe->before.part.buffers > 0;
 }
 
+/* Zero if it cannot be planned. */
+static Cost
+estimate(const QbStatement *statement, const QbExemplar *exemplar,
+		 const QbLayout *layout)
+{
+	PlannedStmt *plan =
+		qb_replay_plan(qb_replay_prepare(statement, exemplar), layout);
+
+	return plan != NULL ? plan->planTree->total_cost : 0;
+}
+
+static void
+add_forecast(QbOrderingJudge *judge, const Probe *probe, Cost cost)
+{
+	Forecast *forecast = palloc(sizeof(Forecast));
+
+	*forecast = (Forecast){probe->statement, probe->exemplar, cost};
+	judge->forecasts = lappend(judge->forecasts, forecast);
+}
+
+static bool
+is_forecast_to_lose(const QbOrderingJudge *judge, const Forecast *forecast)
+{
+	return estimate(forecast->statement, forecast->exemplar,
+					&judge->with_set) > forecast->cost * UNSUPPORTED_RATIO;
+}
+
 static void
 measure_before(Oid leaf, void *arg)
 {
@@ -167,7 +202,7 @@ measure_before(Oid leaf, void *arg)
 		CurrentMemoryContext, "query_booster probe", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext previous = MemoryContextSwitchTo(judge->context);
 
-	judge->probes = NIL;
+	judge->probes = judge->forecasts = NIL;
 	foreach_ptr(QbStatement, statement, judge->statements)
 	{
 		double spent_ms = 0;
@@ -176,16 +211,21 @@ measure_before(Oid leaf, void *arg)
 		{
 			Probe *probe = palloc0(sizeof(Probe));
 			bool useful;
+			Cost cost = 0;
 
 			probe->statement = statement;
 			probe->exemplar = exemplar;
 			MemoryContextSwitchTo(scratch);
 			useful = probe_before(judge, probe, leaf);
+			if (probe->before.whole.count == 0)
+				cost = estimate(statement, exemplar, &published_layout);
 			MemoryContextSwitchTo(judge->context);
 			MemoryContextReset(scratch);
 
 			if (useful)
 				judge->probes = lappend(judge->probes, probe);
+			else if (cost > 0)
+				add_forecast(judge, probe, cost);
 			spent_ms += probe->before.whole.best_ms;
 			if (spent_ms > STATEMENT_BUDGET_MS)
 				break;
@@ -291,6 +331,10 @@ find_objection(QbOrderingJudge *judge, Oid leaf)
 	MemoryContext scratch = AllocSetContextCreate(
 		CurrentMemoryContext, "query_booster probe", ALLOCSET_DEFAULT_SIZES);
 	double saved_ms = 0;
+
+	foreach_ptr(Forecast, forecast, judge->forecasts)
+		if (is_forecast_to_lose(judge, forecast))
+			return "slower: the planner expects a statement that cannot be replayed to lose in the new order";
 
 	foreach_ptr(Probe, probe, judge->probes)
 	{

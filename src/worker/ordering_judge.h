@@ -16,6 +16,7 @@ typedef struct QbOrderingJudge
 	QbLayout with_set; /* shows the indexes that are on trial */
 	bool needs_gain;
 	List *probes;
+	List *forecasts;
 
 	/* The findings.  Times are per call, for the scans of this leaf. */
 	QbShapes serves;

@@ -87,7 +87,8 @@ run_cycle($node);
 is(ordered('log%'), 'log_1,log_2,log_3', 'it is restored');
 
 # This statement relies on the present order, through the user's BRIN.
-sql('CREATE TABLE timed (at int, device int, note text)');
+sql('CREATE TABLE timed (at int, device int, note text);
+	 CREATE SEQUENCE ticket');
 load('timed', 1, 60000);
 sql('CREATE INDEX ON timed USING brin (at) WITH (pages_per_range = 4)');
 set_config($node, 'query_booster.mode' => 'recommend');
@@ -100,5 +101,16 @@ $before = sql("SELECT pg_relation_filenode('timed')");
 	'CALL query_booster.apply(' . ordering('timed', 'id') . ')');
 like($error, qr/banned: slower/, 'an order that hurts a statement is refused');
 is(sql("SELECT pg_relation_filenode('timed')"), $before, 'and rolled back');
+
+sql('CALL query_booster.reset()');
+sql('CALL query_booster.unban(' . ordering('timed', 'id') . ')');
+read_devices('timed', 12);
+run_cycle($node);
+repeat($node, 3,
+	"SELECT max(note), nextval('ticket') FROM timed WHERE at BETWEEN 100 AND 300"
+);
+(undef, undef, $error) = $node->psql('postgres',
+	'CALL query_booster.apply(' . ordering('timed', 'id') . ')');
+like($error, qr/cannot be replayed to lose/, 'also one that cannot be run');
 
 done_testing();
