@@ -14,6 +14,8 @@ DATA_built = sql/query_booster--0.1.sql
 PG_CPPFLAGS = -I$(top)/src
 EXTRA_CLEAN = tmp_check
 NO_INSTALLCHECK = 1
+PG_CPPFLAGS += -I$(libpq_srcdir)
+SHLIB_LINK_INTERNAL = $(libpq)
 
 # These goals install what they need, so they must work without PGXS.
 standalone_goals = test demo lint deb dist

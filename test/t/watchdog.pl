@@ -110,6 +110,14 @@ run_cycle($node);
 is(sql(q{SELECT count(*), bool_and(indisvalid) FROM pg_index WHERE indrelid = 't'::regclass}),
 	'1|t', 'the next cycle builds the index, and leaves nothing else');
 
+make_work();
+$holder->query_safe('BEGIN; INSERT INTO t VALUES (0, 0)');
+$run = send_off(q{SET query_booster.max_build_time = '1s'; CALL query_booster.run()});
+wait_for_worker_to_wait();
+like(finish($run), qr/longer than query_booster.max_build_time/,
+	'a build that would wait for ever ends at its deadline');
+$holder->query_safe('COMMIT');
+
 # Without its watchdog no worker goes on.
 make_work();
 stop_at($node, 'build_locked');
