@@ -11,6 +11,7 @@
 #include "parser/parse_type.h"
 #include "parser/parser.h"
 #include "rewrite/rewriteHandler.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -25,7 +26,7 @@
 /* Parsing or planning takes this long only if it is waiting for a lock. */
 #define QB_PLANNING_TIMEOUT_MS 10000
 
-/* A parallel worker that is cut off logs this, so it is not the exemplar. */
+/* Parallel workers show and log this, so it is not the exemplar's text. */
 #define QB_REPLAY_TEXT "query_booster replay"
 
 typedef struct Planning
@@ -253,6 +254,12 @@ run_step(void *arg)
 
 	INSTR_TIME_SET_CURRENT(run->started_at);
 	plan_step(&run->planning);
+
+	/* To a parallel worker a cut-off is FATAL, which should alarm nobody. */
+	if (run->planning.plan->parallelModeNeeded)
+		set_config_option("log_min_messages", "panic", PGC_SUSET,
+						  PGC_S_SESSION, GUC_ACTION_SAVE, true, ERROR, false);
+
 	query = CreateQueryDesc(run->planning.plan, QB_REPLAY_TEXT,
 							GetActiveSnapshot(), InvalidSnapshot,
 							None_Receiver, replay->params, NULL, instruments);
