@@ -57,13 +57,13 @@ add_leaf(QbModel *model, QbTable *table, Oid relid)
 	leaf->table = table;
 	leaf->attnums =
 		palloc0((table->descriptor->natts + 1) * sizeof(AttrNumber));
-	for (AttrNumber attnum = 1; attnum <= table->descriptor->natts; attnum++)
+	for (int attnum = 1; attnum <= table->descriptor->natts; attnum++)
 	{
 		Form_pg_attribute column =
 			TupleDescAttr(table->descriptor, attnum - 1);
 
 		if (relid == table->relid)
-			leaf->attnums[attnum] = attnum;
+			leaf->attnums[attnum] = (AttrNumber) attnum;
 		else
 			leaf->attnums[attnum] =
 				get_attnum(relid, NameStr(column->attname));
