@@ -13,6 +13,9 @@
 bool
 qb_count_is_table_scan(const PlanState *node)
 {
+	if (IsA(node, ForeignScanState))
+		return ((ScanState *) node)->ss_currentRelation != NULL &&
+			   ((ForeignScan *) node->plan)->operation == CMD_SELECT;
 	return IsA(node, SeqScanState) || IsA(node, IndexScanState) ||
 		   IsA(node, IndexOnlyScanState) || IsA(node, BitmapHeapScanState) ||
 		   IsA(node, TidScanState) || IsA(node, TidRangeScanState) ||

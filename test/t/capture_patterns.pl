@@ -126,6 +126,15 @@ is( filters(
 	't(a:point,b:point)',
 	'a view in a CTE');
 
+my $rows = $node->basedir . '/rows';
+append_to_file($rows, "1\n2\n3\n");
+$s = captured(
+	"CREATE EXTENSION file_fdw; CREATE SERVER files FOREIGN DATA WRAPPER file_fdw;
+	 CREATE FOREIGN TABLE f (a int) SERVER files OPTIONS (filename '$rows');
+	 SELECT 1 q_foreign FROM f WHERE a = 2");
+is(filters($s), 'f(a:point)', 'foreign scan: filters applied here');
+is(rows_of($s, 'f', qw(scanned kept)), '3 1', 'foreign scan: rows');
+
 sub writes
 {
 	my ($sql) = @_;
