@@ -135,7 +135,7 @@ $one->query_safe('RESET enable_seqscan');
 is_intact($node, 'repeatable', $new_rows, 'with recently dead rows');
 
 # Write skew across the rewrite.  The first reader's predicate locks outlive
-# its commit, and name a row and an index page of the old files.
+# its commit, and name a row of the old file.  A DELETE meets no other lock.
 ($rows, $id) = prepare('skewed');
 sql($node, 'CREATE TABLE other AS SELECT 0 AS n');
 $two->query_safe('BEGIN ISOLATION LEVEL SERIALIZABLE; SELECT n FROM other');
@@ -148,7 +148,7 @@ $one->query_safe(<<~'END');
 	END
 is(finish_reorder($node, $run), 'ok', 'reordered between serializable transactions');
 like(
-	error_of($two, 'UPDATE skewed SET n = 1 WHERE id = 7'),
+	error_of($two, 'DELETE FROM skewed WHERE id = 7'),
 	qr{read/write dependencies},
 	'write skew is still caught');
 
