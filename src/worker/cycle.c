@@ -14,6 +14,7 @@
 #include "worker/cycle.h"
 #include "worker/ordering.h"
 #include "worker/replan.h"
+#include "worker/review.h"
 #include "worker/trial.h"
 #include "worker/upkeep.h"
 #include "worker/watch.h"
@@ -296,5 +297,6 @@ qb_cycle_run(QbCycle *cycle)
 	if (cycle->may_change && !cycle->stopping)
 		improve_plans(cycle, &round);
 	qb_watch_take_readings(cycle);
+	qb_review_run(cycle);
 	cycle->registry->last_cycle = GetCurrentTimestamp();
 }

@@ -8,6 +8,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "advise/finding.h"
 #include "base/compat.h"
 #include "base/settings.h"
 #include "build/build.h"
@@ -177,6 +178,7 @@ reset(QbCycle *cycle)
 
 	qb_store_reset(MyDatabaseId);
 	qb_store_save();
+	qb_findings_forget();
 	qb_step_begin();
 	foreach_ptr(QbOptimization, optimization, optimizations)
 		if (optimization->state == QB_STATE_RECOMMENDED)
