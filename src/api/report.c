@@ -15,6 +15,7 @@
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
+#include "api/findings.h"
 #include "api/page.h"
 #include "api/readable.h"
 #include "base/compat.h"
@@ -328,6 +329,25 @@ write_note(const Report *report, const void *item)
 				qb_readable_query(report->readable, note->shape));
 }
 
+static void
+write_finding(const Report *report, const void *item)
+{
+	const QbFinding *finding = item;
+	const char *title = qb_table_name(finding->relid);
+
+	if (title == NULL)
+		title = "no one table";
+	if (finding->ms_at_stake > 0)
+		title = psprintf("%s, %s at stake", title,
+						 qb_page_duration(finding->ms_at_stake));
+	report->format->begin_item(report->out, finding->kind, title);
+	write_sentence(report, finding->evidence);
+	if (finding->statement != NULL)
+		write_query(report, NULL, finding->statement->query);
+	report->format->code(report->out, "Suggestion",
+						 qb_finding_suggestion(finding));
+}
+
 static List *
 notes_on_known_statements(const QbReadable *readable)
 {
@@ -453,6 +473,10 @@ qb_report(PG_FUNCTION_ARGS)
 	write_summary(&report, active);
 	write_section(&report, "Statements", readable->statements, write_statement,
 				  "No slow statement has been seen yet.");
+	if (report.format->chart != NULL && readable->statements != NIL)
+		report.format->paragraph(
+			report.out,
+			"Charts show time per call, on a logarithmic scale. A dashed line is green where a change came into use, and orange where one was undone.");
 	write_section(&report, "Changes in use", active, write_optimization,
 				  "Nothing has been changed.");
 	write_section(&report, "Recommended",
@@ -463,10 +487,8 @@ qb_report(PG_FUNCTION_ARGS)
 				  write_optimization, NULL);
 	write_section(&report, "Declined", notes_on_known_statements(readable),
 				  write_note, NULL);
-	if (report.format->chart != NULL && readable->statements != NIL)
-		report.format->paragraph(
-			report.out,
-			"Charts show time per call, on a logarithmic scale. A dashed line is green where a change came into use, and orange where one was undone.");
+	write_section(&report, "Findings", qb_findings_readable(readable),
+				  write_finding, NULL);
 	if (report.format->end != NULL)
 		report.format->end(report.out);
 
