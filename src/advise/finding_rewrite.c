@@ -10,9 +10,9 @@
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "parser/parse_collate.h"
 #include "parser/parse_func.h"
 #include "parser/parse_oper.h"
-#include "parser/parse_type.h"
 #include "parser/parser.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
@@ -21,7 +21,6 @@
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
-#include "utils/syscache.h"
 
 #include "advise/finding_rewrite.h"
 #include "base/compat_findings.h"
@@ -228,19 +227,27 @@ make_parser(void)
 	return parser;
 }
 
+/* So that it is equal() to the same thing in a user's statement. */
+static Node *
+with_collations(Node *expression)
+{
+	assign_expr_collations(make_parser(), expression);
+	return expression;
+}
+
 Node *
 qb_rewrite_operator(const char *name, Node *left, Node *right)
 {
-	return (Node *) make_op(make_parser(), SystemFuncName(pstrdup(name)), left,
-							right, NULL, -1);
+	return with_collations((Node *) make_op(
+		make_parser(), SystemFuncName(pstrdup(name)), left, right, NULL, -1));
 }
 
 Node *
 qb_rewrite_function(const char *name, List *args)
 {
-	return ParseFuncOrColumn(
+	return with_collations(ParseFuncOrColumn(
 		make_parser(), SystemFuncName(pstrdup(name)), args, NULL,
-		makeFuncCall(NIL, NIL, COERCE_EXPLICIT_CALL, -1), false, -1);
+		makeFuncCall(NIL, NIL, COERCE_EXPLICIT_CALL, -1), false, -1));
 }
 
 Node *
@@ -336,11 +343,20 @@ qb_rewrite_deparse(Query *query)
 	int level = NewGUCNestLevel();
 	char *sql;
 
+	/*
+	 * With one table, names are not qualified, and ORDER BY could then take a
+	 * column for an output of the same name.
+	 */
+	query = copyObject(query);
+	if (query->sortClause != NIL || query->distinctClause != NIL)
+		query->rtable = lappend(
+			query->rtable, qb_rewrite_reference("unread", makeNode(Query)));
+
 	set_config_option("search_path", "pg_catalog", PGC_USERSET, PGC_S_SESSION,
 					  GUC_ACTION_SAVE, true, ERROR, false);
 	set_config_option("DateStyle", "ISO", PGC_USERSET, PGC_S_SESSION,
 					  GUC_ACTION_SAVE, true, ERROR, false);
-	sql = pg_get_querydef(copyObject(query), false);
+	sql = pg_get_querydef(query, false);
 	AtEOXact_GUC(true, level);
 	return sql + strspn(sql, " ");
 }

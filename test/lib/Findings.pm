@@ -40,7 +40,7 @@ sub fires_with_rewrite
 	my $rows = $node->safe_psql('postgres', $statement);
 
 	note finding($node, 'evidence', $kind, $label), "\n", $suggestion;
-	ok($rows ne '' && $suggestion =~ /^SELECT/m, "$label: $kind has a rewrite");
+	ok($rows ne '' && $suggestion =~ /^ ?SELECT/m, "$label: $kind has a rewrite");
 	is($node->safe_psql('postgres', $suggestion),
 		$rows, "$label: it returns the same rows");
 	return;

@@ -56,7 +56,7 @@ my @cases = (
 	[ ranged => 'big_join', q{SELECT o.id AS ranged, quantity FROM orders o JOIN lines l ON l.order_id = o.id WHERE o.id BETWEEN 100 AND 1100 ORDER BY 1} ],
 	[ full_join => '', qq{SELECT o.id AS full_join, c.id $joined} ],
 	[ regions => 'early_aggregate', qq{SELECT md5(md5(region)) AS regions, count(*), sum(total), avg(total), max(at) $joined WHERE total > 1 GROUP BY 1 ORDER BY 1} ],
-	[ distinctly => '', qq{SELECT c.id % 3 AS distinctly, count(DISTINCT total) $joined GROUP BY 1} ],
+	[ distinctly => '', qq{SELECT c.id % 3 AS distinctly, count(DISTINCT total) $joined WHERE o.id < 15000 GROUP BY 1} ],
 	[ bodies => 'wide_read', q{SELECT body AS bodies FROM documents WHERE md5(body) <> ''} ],
 	[ scans => 'wide_read', q{SELECT scan AS scans FROM documents} ],
 	[ few_bodies => '', q{SELECT body AS few_bodies FROM documents WHERE md5(body) <> '' AND id % 100 + length(md5(body)) = 32} ],
@@ -83,7 +83,7 @@ fires_with_rewrite($node, $_->[1], $_->[0], $_->[2])
 fires_with_rewrite($node, 'late_filter', 'bound',
 	$statement{bound} =~ s/\$1/77/r);
 unlike(finding($node, 'suggestion', 'late_filter', 'locking'),
-	qr/^SELECT/m, 'no rewrite leaves out a row lock');
+	qr/^ ?SELECT/m, 'no rewrite leaves out a row lock');
 is( $node->safe_psql(
 		'postgres', q{
 		SELECT array_agg(ms_at_stake) = array_agg(ms_at_stake ORDER BY ms_at_stake DESC)

@@ -67,7 +67,6 @@ is( sql(
 # Names that would break out of a comment or a block.
 my $odd = qq{"odd\n\$\$'%s"};
 sql(<<"SQL");
-CALL query_booster.reset();
 CREATE TABLE $odd AS SELECT ts AS $odd FROM events;
 CREATE TABLE skewed AS
 SELECT id, ts, CASE WHEN id % 2 = 0 THEN 0 ELSE tenant_id END AS tenant, country FROM events;
@@ -82,6 +81,7 @@ CREATE INDEX notes_idle ON notes (duration_ms);
 CREATE INDEX notes_used ON notes (user_id);
 CREATE INDEX notes_expression ON notes (lower(url));
 ANALYZE;
+CALL query_booster.reset();
 SQL
 repeat($node, 3, $_)
   for "SELECT FROM $odd WHERE $odd < '2025-01-02'",
