@@ -26,7 +26,7 @@
 #define LARGE_FACTOR 5
 #define MAX_TABLES 20
 
-/* The share of a table's calls, or of its time, that a key must serve. */
+/* The share of a table's statements or calls that a key must serve. */
 #define MIN_SHARE 0.25
 
 /* A shard key needs many values, and none that would swamp a shard. */
@@ -53,6 +53,7 @@ typedef struct Use
 	double ms;
 	double call_share;
 	double time_share;
+	bool is_common; /* enough of the readers, or of their calls */
 } Use;
 
 typedef struct Spread
@@ -129,6 +130,8 @@ measure_use(const Table *table, AttrNumber attnum, QbFilterKind kind)
 	}
 	use.call_share = calls / all_calls;
 	use.time_share = all_ms > 0 ? use.ms / all_ms : 0;
+	use.is_common = use.call_share >= MIN_SHARE ||
+					use.statements >= MIN_SHARE * list_length(table->readers);
 	return use;
 }
 
@@ -303,7 +306,7 @@ find_partition_key(const Table *table)
 		if (use.call_share > best.call_share)
 			best = use;
 	}
-	if (Max(best.call_share, best.time_share) < MIN_SHARE ||
+	if ((!best.is_common && best.time_share < MIN_SHARE) ||
 		(days = measure_spread(table, best.attnum).days) < 2)
 		return NULL;
 
@@ -431,8 +434,7 @@ find_shard_key(const Table *table, List **placed)
 
 		/* One statement says little about how an application divides. */
 		if (use.statements + joins.statements < 2 || !OidIsValid(type) ||
-			use.call_share < MIN_SHARE ||
-			use.call_share + joins.call_share <= best_share)
+			!use.is_common || use.call_share + joins.call_share <= best_share)
 			continue;
 		spread = measure_spread(table, (AttrNumber) i);
 		if (spread.distinct < MIN_SHARD_VALUES ||

@@ -36,6 +36,7 @@ create_orders($node, $table);
 tune_column($node, 'customer', $table);
 send_lookups($node, 'customer', $table);
 repeat($node, 5, qq{SELECT sum(id) AS "<b>\xc3\xa9" FROM $table});
+repeat($node, 3, "SELECT id FROM $table WHERE note::text LIKE '%needle%'");
 run_cycle($node);
 $node->safe_psql(
 	'postgres', qq{
@@ -48,11 +49,19 @@ like(
 	qr/Time\ saved.*Space\ used\ +\d+\ kB.*Cost\ to\ writes.*x\ faster\].*
 	   \[active\]\ btree.*in\ its\ trial.*Seq\ Scan.*Index.*\[declined\]/sx,
 	'the text has figures, statements, changes, plans and what was declined');
+like(
+	$text,
+	qr/Findings.*\[missing_extension\].*at stake.*CREATE EXTENSION/s,
+	'and findings');
 unlike($text, qr/\e/, 'and no control characters');
 
 my $html = report('html');
 like($html, qr/<svg.*<path class="change" data-tag="active"/,
 	'a chart marks the change');
+like(
+	$html,
+	qr/Findings.*missing_extension.*&#60;script&#62;.*CREATE EXTENSION/s,
+	'the page has the findings too');
 unlike($html, qr/[^\n -~]/, 'the page is ASCII, so any client encoding will do');
 
 SKIP:
