@@ -25,6 +25,9 @@
 /* This ratio, in both time and buffers, needs no repeats. */
 #define OBVIOUS_RATIO 2.0
 
+/* For a difference that would matter, but may be noise. */
+#define RUNS_IN_DOUBT 5
+
 /* What one exemplar must lose to outweigh a gain on the others. */
 #define OUTLIER_LOSS_RATIO 1.5
 #define OUTLIER_LOSS_SHARE 0.05
@@ -212,6 +215,9 @@ is_settled(const Duel *duel)
 		return slow_runs >= (gaining && reads_more ? 1 : Min(wanted, 3));
 	if (far_apart && reads_more)
 		wanted = Min(wanted, 2);
+	else if (slow->best_ms > fast->best_ms * QB_LOSS_RATIO &&
+			 !qb_timings_exceed(slow, fast, QB_LOSS_RATIO))
+		wanted = Max(wanted, RUNS_IN_DOUBT);
 	else if (!far_apart && slow->best_ms > fast->best_ms * QB_LOSS_RATIO)
 		wanted = Max(wanted, 2);
 	return slow_runs >= wanted && fast->count + fast->cut_offs >= wanted;

@@ -4,7 +4,7 @@
  *
  * A busy machine only ever adds time, so a plan is taken to cost what its
  * quickest run did.  A difference between two such figures counts if buffers,
- * which no load changes, bear it out, or else if a rank test does.
+ * which no load changes, bear it out, or else if the runs' ranks do.
  */
 #include "postgres.h"
 
@@ -88,11 +88,23 @@ ranks_higher(const QbTimings *slow, const QbTimings *fast)
 	return higher == pairs || higher - pairs / 2 >= SIGNIFICANT_Z * deviation;
 }
 
+/* Load spreads both series upwards, but leaves their quick ends apart. */
+static bool
+mostly_beats_best(const QbTimings *slow, const QbTimings *fast)
+{
+	int quicker = 0;
+
+	for (int i = 0; i < fast->count; i++)
+		quicker += fast->ms[i] < slow->best_ms;
+	return quicker >= 3 && 2 * quicker > fast->count;
+}
+
 bool
 qb_timings_exceed(const QbTimings *slow, const QbTimings *fast, double ratio)
 {
 	if (fast->count == 0 ||
 		slow->best_ms < fast->best_ms * ratio + RESOLUTION_MS)
 		return false;
-	return slow->buffers > fast->buffers * ratio || ranks_higher(slow, fast);
+	return slow->buffers > fast->buffers * ratio || ranks_higher(slow, fast) ||
+		   mostly_beats_best(slow, fast);
 }

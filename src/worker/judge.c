@@ -16,6 +16,8 @@
 #include "registry/mark.h"
 #include "worker/judge.h"
 
+#define MAX_PASSES 3
+
 typedef struct Member
 {
 	QbVerdict verdict;
@@ -278,6 +280,10 @@ find_fault(const Member *member, const Contribution *total)
 		return psprintf("slower or reads more: %s", member->harm);
 	if (!total->used)
 		return "unused: no statement's plan is changed by it";
+	if (total->best_gain >= qb_min_gain)
+		return psprintf(
+			"no clear gain: its best runs gained %.0f%%, but that was not clear of noise",
+			100 * total->best_gain);
 	return psprintf("no clear gain: measured at most %.0f%%, and "
 					"query_booster.min_gain asks for %.0f%%",
 					100 * total->best_gain, 100 * qb_min_gain);
@@ -316,6 +322,29 @@ weigh(Judge *judge, Member *member)
 	foreach_ptr(QbStanding, standing, judge->standings)
 		if (list_member_ptr(users, standing) || verdict->replaces != NIL)
 			settle(judge, standing);
+}
+
+/* Has a statement that it was kept for since been steered away from it? */
+static bool
+has_lost_user(const Judge *judge, const Member *member)
+{
+	foreach_ptr(QbStanding, standing, judge->standings)
+		if (standing->comparison->planned &&
+			qb_shapes_contain(&member->verdict.serves,
+							  standing->statement->key.shape) &&
+			(!standing->comparison->differs || !is_used(member, standing)))
+			return !member->verdict.rejected;
+	return false;
+}
+
+/* Rejections and shields change plans, and with them earlier findings. */
+static void
+weigh_again(Judge *judge)
+{
+	for (int pass = 0; pass < MAX_PASSES; pass++)
+		foreach_ptr(Member, member, judge->members)
+			if (has_lost_user(judge, member))
+				weigh(judge, member);
 }
 
 /* Fill in the figures and the reason of a member that stays. */
@@ -439,6 +468,7 @@ qb_judge(QbCycle *cycle, List *optimizations)
 		qb_progress_report("measuring", relid, 100.0 * done++ / steps);
 		weigh(&judge, member);
 	}
+	weigh_again(&judge);
 
 	foreach_ptr(Member, member, judge.members)
 	{

@@ -28,10 +28,10 @@ extern void qb_leaves_save(void);
 extern void qb_leaves_forget(void);
 
 /* The leaf's record, with its counters up to date.  Needs a transaction. */
-extern QbLeafHistory *qb_leaves_get(Oid leaf);
+extern QbLeafHistory *qb_leaves_get(Oid relid);
 
 /* May it be rewritten now, as far as writers go?  Needs a transaction. */
-extern bool qb_leaves_is_quiet(Oid leaf);
+extern bool qb_leaves_is_quiet(Oid relid);
 
 /* Open with AccessShareLock, or return NULL if it is gone or locked. */
 extern Relation qb_leaves_open_if_free(Oid relid);
@@ -40,6 +40,6 @@ extern Relation qb_leaves_open_if_free(Oid relid);
 extern double qb_leaves_rows(Oid relid);
 
 /* Note that an ordering was tried on it.  Needs a transaction. */
-extern void qb_leaves_note_verdict(Oid leaf, int ordering_id);
+extern void qb_leaves_note_verdict(Oid relid, int ordering_id);
 
 #endif /* QB_WORKER_LEAVES_H */
