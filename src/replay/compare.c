@@ -219,7 +219,7 @@ is_settled(const Duel *duel)
 			 !qb_timings_exceed(slow, fast, QB_LOSS_RATIO))
 		wanted = Max(wanted, RUNS_IN_DOUBT);
 	else if (!far_apart && slow->best_ms > fast->best_ms * QB_LOSS_RATIO)
-		wanted = Max(wanted, 2);
+		wanted = Max(wanted, reads_more ? 2 : 3);
 	return slow_runs >= wanted && fast->count + fast->cut_offs >= wanted;
 }
 

@@ -27,8 +27,9 @@ subtest 'correlated filters get statistics' => sub {
 		 FROM generate_series(1, 6000) n;
 		 VACUUM ANALYZE people, visits');
 	my $join = sub {
-		"SELECT count(*) FROM people p WHERE city = $_[0] AND zip = $_[0]
-		 AND area = $_[0] AND NOT EXISTS (SELECT FROM visits WHERE person = p.id)";
+		"SELECT count(*) FROM people p JOIN people q ON q.id = p.id + 100
+		 WHERE (p.city, p.zip, p.area) = ($_[0], $_[0], $_[0])
+		 AND (q.city, q.zip, q.area) = ($_[0], $_[0], $_[0])";
 	};
 	like(sql('EXPLAIN ' . $join->(1)), qr/Nested Loop/, 'the plan is a loop');
 
@@ -44,8 +45,9 @@ subtest 'correlated filters get statistics' => sub {
 
 subtest 'a misjudged loop gets plan settings' => sub {
 	# No statistics describe a comparison of two columns.
-	my $join = 'SELECT count(*) FROM people p WHERE city = zip AND zip + 0 = area
-		 AND id % 50 < 1 AND NOT EXISTS (SELECT FROM visits WHERE person = p.id)';
+	my $join = 'SELECT count(*) FROM people p JOIN people q ON q.id = p.id + 1
+		 WHERE p.city = p.zip AND p.zip + 0 = p.area AND p.id < 200
+		 AND q.city = q.zip AND q.zip + 0 = q.area AND q.id < 200';
 
 	repeat($node, 3, $join);
 	run_cycle($node);
