@@ -246,7 +246,11 @@ find_misestimates(const QbStatement *statement)
 	double limit_ms = qb_timings_cut_off(2 * slowest->elapsed_ms);
 	QbLayout layout = {0};
 	Survey survey = {0};
+	PlannedStmt *plan = qb_replay_plan(replay, &layout);
 	QbMeasurement result;
+
+	if (plan == NULL || list_length(plan->rtable) < 2)
+		return NIL;
 
 	/* An underestimate may have made a loop that never ends. */
 	if (qb_replay_run(replay, &layout, limit_ms, survey_run, &survey,
@@ -265,7 +269,7 @@ qb_statistics_propose(const QbStatement *statement)
 	List *scans;
 	List *proposals = NIL;
 
-	if (statement->exemplars == NIL || list_length(statement->patterns) < 2)
+	if (statement->exemplars == NIL)
 		return NIL;
 
 	scans = find_misestimates(statement);
