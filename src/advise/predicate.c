@@ -213,10 +213,31 @@ disarm_varying_keys(List *conditions, List *other_accesses)
 	}
 }
 
+/*
+ * If not even a looked-up key has varied, we have seen one call repeated, and
+ * that says nothing about the other constants.
+ */
+static bool
+is_one_call_repeated(const QbQuery *query, List *other_accesses)
+{
+	foreach_ptr(QbAccess, access,
+				other_accesses == NIL ? query->accesses : NIL)
+	{
+		foreach_ptr(QbCondition, condition, access->conditions)
+		{
+			if (condition->use == QB_USE_POINT && condition->clause != NULL &&
+				reveals_too_much(condition->clause, access->table))
+				return true;
+		}
+	}
+	return false;
+}
+
 void
 qb_predicate_find_fixed(QbQuery *query, List *other_accesses)
 {
-	bool trust_constants = query->statement->calls >= CALLS_TO_TRUST;
+	bool trust_constants = query->statement->calls >= CALLS_TO_TRUST &&
+						   !is_one_call_repeated(query, other_accesses);
 
 	foreach_ptr(QbAccess, access, query->accesses)
 	{

@@ -143,6 +143,10 @@ repeat($node, 12,
 unlike(advice(), qr/secret|^$/, 'nor one from a column with many values');
 
 begin_scene();
+repeat($node, 12, sprintf $by_state, q{'stuck' AND owner = 5});
+unlike(advice(), qr/stuck|^$/, 'nor one from a single call repeated');
+
+begin_scene();
 repeat($node, 12, sprintf $by_state, q{'stuck'});
 $node->safe_psql('postgres', 'ALTER TABLE jobs ENABLE ROW LEVEL SECURITY');
 unlike(advice(), qr/stuck/, 'nor any under row-level security');
