@@ -38,7 +38,6 @@ subtest 'correlated filters get statistics' => sub {
 	is(active(), 'statistics', 'statistics make it five times as fast');
 	unlike(sql('EXPLAIN ' . $join->(50)), qr/Nested Loop/, 'for any constant');
 	is(repeat($node, 3, $join), $rows, 'same rows');
-	unlike(run_cycle($node), qr/trying plans|checking/, 'the search is over');
 	sql('CALL query_booster.remove_all()');
 	is(sql('SELECT count(*) FROM pg_statistic_ext'), 0, 'they can be removed');
 };
@@ -53,6 +52,7 @@ subtest 'a misjudged loop gets plan settings' => sub {
 	run_cycle($node);
 	is(active(), 'plan', 'settings make it five times as fast');
 	unlike(sql("EXPLAIN $join"), qr/Nested Loop/, 'sessions get them');
+	unlike(run_cycle($node), qr/trying plans|checking/, 'the search is over');
 
 	my $id = sql(
 		"SELECT id FROM query_booster.optimizations() WHERE kind = 'plan'");
