@@ -31,7 +31,7 @@ is( $node->safe_psql(
 my $database = $node->safe_psql('postgres',
 	"SELECT oid FROM pg_database WHERE datname = 'postgres'");
 mkdir $folder;
-for my $file (qw(journal tracks))
+for my $file (qw(journal tracks findings))
 {
 	copy("test/samples/$file.v1", "$folder/$database.$file")
 	  or BAIL_OUT("could not copy the sample $file: $!");
@@ -43,6 +43,10 @@ is( $node->safe_psql(
 		FROM query_booster.optimizations() WHERE id = 487729978}),
 	'banned|banned by a person|Seq Scan on orders|t|9',
 	'a journal of version 1');
+like(
+	$node->safe_psql('postgres', 'SELECT * FROM query_booster.findings()'),
+	qr/^unused_data\|orders\|\|Written and never read.*: note\./,
+	'findings of version 1');
 
 my ($status, undef, $warnings) =
   $node->psql('postgres', 'SELECT query_booster.report()');
