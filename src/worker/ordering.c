@@ -32,6 +32,9 @@
 /* A leaf of a few pages is read as quickly in any order. */
 #define MIN_LEAF_BYTES (32 * BLCKSZ)
 
+/* Tries after which a loss in time alone is believed. */
+#define MAX_DOUBTS 2
+
 /* One go over a table's leaves. */
 typedef struct Pass
 {
@@ -228,6 +231,12 @@ order_leaf(QbCycle *cycle, void *arg)
 	qb_worker_set_may_block(false);
 	MemoryContextSwitchTo(context);
 
+	if (result == QB_REORDER_REJECTED && judge->in_doubt &&
+		ordering->failed_attempts < MAX_DOUBTS)
+	{
+		result = QB_REORDER_BUSY;
+		reason = judge->objection;
+	}
 	if (result == QB_REORDER_BUSY)
 	{
 		pass->obstacle = MemoryContextStrdup(pass->context, reason);

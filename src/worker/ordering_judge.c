@@ -254,6 +254,13 @@ loses(const Probe *probe)
 		   after->whole.best_ms > probe->published_ms;
 }
 
+static bool
+reads_more(const Probe *probe)
+{
+	return probe->after.part.buffers >
+		   probe->before.part.buffers * QB_LOSS_RATIO;
+}
+
 static Series
 run_series(const QbReplay *replay, const QbLayout *layout, Oid leaf,
 		   double limit_ms)
@@ -280,6 +287,11 @@ probe_after(const QbOrderingJudge *judge, Probe *probe, Oid leaf)
 	Series other;
 
 	probe->after = run_series(replay, &judge->with_set, leaf, limit_ms);
+
+	/* With no more buffers read, a loss is likelier to be a busy spell. */
+	for (int i = 0; i < MAX_RUNS && loses(probe) && !reads_more(probe); i++)
+		run_once(replay, &judge->with_set, leaf, limit_ms, &probe->after);
+
 	if (!loses(probe))
 		return;
 

@@ -22,6 +22,7 @@ typedef struct QbOrderingJudge
 	QbShapes serves;
 	double before_ms;
 	double after_ms;
+	bool in_doubt;	 /* the objection rests on time alone */
 	char *objection; /* why it said no */
 } QbOrderingJudge;
 
