@@ -354,6 +354,7 @@ find_objection(QbOrderingJudge *judge, Oid leaf)
 		probe_after(judge, probe, leaf);
 		MemoryContextSwitchTo(judge->context);
 		MemoryContextReset(scratch);
+		judge->in_doubt = loses(probe) && !reads_more(probe);
 		if (loses(probe))
 			return psprintf(
 				"slower: in the new order a statement took %.3f "
