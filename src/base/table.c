@@ -14,8 +14,10 @@
 #include "catalog/partition.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_index.h"
 #include "catalog/pg_inherits.h"
 #include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
@@ -68,6 +70,34 @@ qb_table_leaves(Oid relid)
 			leaves = lappend_oid(leaves, member);
 	}
 	return leaves;
+}
+
+List *
+qb_table_parts(Oid leaf)
+{
+	FormData_pg_class class;
+	List *parts;
+	Relation catalog;
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	if (!read_class(leaf, &class))
+		return NIL;
+	parts = list_make1_oid(leaf);
+
+	catalog = table_open(IndexRelationId, AccessShareLock);
+	ScanKeyInit(&key, Anum_pg_index_indrelid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(leaf));
+	scan =
+		systable_beginscan(catalog, IndexIndrelidIndexId, true, NULL, 1, &key);
+	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+		parts =
+			lappend_oid(parts, ((Form_pg_index) GETSTRUCT(tuple))->indexrelid);
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+
+	return list_concat(parts, qb_table_parts(class.reltoastrelid));
 }
 
 char *

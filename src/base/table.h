@@ -16,6 +16,9 @@ extern Oid qb_table_root(Oid relid);
  */
 extern List *qb_table_leaves(Oid relid);
 
+/* A heap, its TOAST table, and the indexes of both.  Takes no lock. */
+extern List *qb_table_parts(Oid leaf);
+
 /* The quoted, schema-qualified name, or NULL if the table is gone. */
 extern char *qb_table_name(Oid relid);
 extern Oid qb_table_owner(Oid relid);

@@ -9,7 +9,6 @@
  */
 #include "postgres.h"
 
-#include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/relation.h"
 #include "access/reloptions.h"
@@ -20,7 +19,6 @@
 #include "nodes/makefuncs.h"
 #include "parser/parse_node.h"
 #include "storage/predicate.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -52,36 +50,25 @@ typedef struct Reordering
 	const char *reason;
 } Reordering;
 
-/* Why the indexes of a table, or of its TOAST table, rule out a rewrite. */
+/* Why this part of a table, if it is an index, rules out a rewrite. */
 static const char *
 index_refusal(Oid relid)
 {
-	Relation catalog = table_open(IndexRelationId, AccessShareLock);
-	const char *refusal = NULL;
-	ScanKeyData key;
-	SysScanDesc scan;
-	HeapTuple tuple;
+	HeapTuple tuple = SearchSysCacheCopy1(INDEXRELID, ObjectIdGetDatum(relid));
+	Form_pg_index index;
 
-	ScanKeyInit(&key, Anum_pg_index_indrelid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(relid));
-	scan =
-		systable_beginscan(catalog, IndexIndrelidIndexId, true, NULL, 1, &key);
-	while (refusal == NULL && HeapTupleIsValid(tuple = systable_getnext(scan)))
-	{
-		Form_pg_index index = (Form_pg_index) GETSTRUCT(tuple);
+	if (!HeapTupleIsValid(tuple))
+		return NULL;
+	index = (Form_pg_index) GETSTRUCT(tuple);
+	if (index->indisclustered)
+		return "its owner has chosen an order with CLUSTER";
+	if (!index->indisvalid)
+		return "it has an invalid index";
 
-		if (index->indisclustered)
-			refusal = "its owner has chosen an order with CLUSTER";
-		else if (!index->indisvalid)
-			refusal = "it has an invalid index";
-
-		/* Such an index might keep state outside the files that we swap. */
-		else if (get_rel_relam(index->indexrelid) >= FirstNormalObjectId)
-			refusal = "it has an index whose access method is not built in";
-	}
-	systable_endscan(scan);
-	table_close(catalog, AccessShareLock);
-	return refusal;
+	/* Such an index might keep state outside the files that we swap. */
+	if (get_rel_relam(relid) >= FirstNormalObjectId)
+		return "it has an index whose access method is not built in";
+	return NULL;
 }
 
 static bool
@@ -116,8 +103,10 @@ qb_reorder_refusal(Oid leaf)
 	if (is_user_catalog(tuple))
 		return "logical decoding reads it as a catalog";
 
-	refusal = index_refusal(leaf);
-	return refusal != NULL ? refusal : index_refusal(class->reltoastrelid);
+	foreach_oid(part, qb_table_parts(leaf))
+		if (refusal == NULL)
+			refusal = index_refusal(part);
+	return refusal;
 }
 
 /* The table comes first.  Absent relations are left out. */
@@ -283,13 +272,17 @@ reorder(Reordering *work)
 
 	/* A synchronous standby must not lengthen the readers' wait. */
 	set_locally("synchronous_commit", "local");
-	set_locally("lock_timeout",
-				work->blocking ? BLOCKING_LOCK_TIMEOUT : LOCK_TIMEOUT);
 
 	if (work->blocking)
+	{
+		set_locally("lock_timeout", BLOCKING_LOCK_TIMEOUT);
 		qb_reorder_queue_for_table(work->leaf);
+	}
 	else
 		qb_reorder_lock_out_writers(work->leaf);
+
+	/* With the table ours, a long wait could put others in a deadlock. */
+	set_locally("lock_timeout", LOCK_TIMEOUT);
 	work->reason = qb_reorder_refusal(work->leaf);
 	if (work->reason != NULL)
 		return QB_REORDER_REFUSED;

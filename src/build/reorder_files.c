@@ -15,6 +15,8 @@
 #include "access/table.h"
 #include "access/xact.h"
 #include "access/xlog.h"
+#include "access/xloginsert.h"
+#include "catalog/pg_control.h"
 #include "catalog/storage.h"
 #include "libpq/pqformat.h"
 #include "miscadmin.h"
@@ -45,6 +47,8 @@ static struct
 	int segment;
 } writeback = {.timer = MAX_TIMEOUTS};
 
+static bool has_recorded = false;
+
 static char *
 record_name(void)
 {
@@ -70,13 +74,31 @@ qb_reorder_record_files(List *relids)
 	/* Or a crash could let the server hand out these numbers again. */
 	XLogFlush(XactLastRecEnd);
 	qb_statefile_write(record_name(), RECORD_VERSION, &record, ERROR);
+	has_recorded = true;
+}
+
+/*
+ * A rollback does not flush its WAL record, without which recovery would bring
+ * the files back.  Nor does it say where that record ends, hence one of ours.
+ */
+static void
+remove_record(void)
+{
+	char filler = 0;
+
+	XLogBeginInsert();
+	XLogRegisterData(&filler, sizeof(filler));
+	XLogFlush(XLogInsert(RM_XLOG_ID, XLOG_NOOP));
+	qb_statefile_remove(record_name());
 }
 
 /* The transaction has ended, and removed the files that it had no use for. */
 void
 qb_reorder_forget_files(void)
 {
-	qb_statefile_remove(record_name());
+	if (has_recorded)
+		remove_record();
+	has_recorded = false;
 }
 
 /* Has any transaction, finished or not, given this number to a relation? */
@@ -144,7 +166,7 @@ qb_reorder_sweep(void)
 	}
 	CommitTransactionCommand();
 	MemoryContextSwitchTo(caller);
-	qb_reorder_forget_files();
+	remove_record();
 }
 
 /* Runs in a signal handler.  Failure costs nothing but a longer sync. */
@@ -153,8 +175,16 @@ write_back(void)
 {
 #ifdef HAVE_SYNC_FILE_RANGE
 	int saved_errno = errno;
-	int fd = open(writeback.path, O_RDONLY | O_CLOEXEC);
+	int fd;
 
+	/*
+	 * A busy disk makes us wait, so not with a lightweight lock, which others
+	 * may need.  Each of those is one hold-off; the server's handler is one.
+	 */
+	if (InterruptHoldoffCount > 1 || CritSectionCount > 0)
+		return;
+
+	fd = open(writeback.path, O_RDONLY | O_CLOEXEC);
 	if (fd >= 0)
 	{
 		bool is_full = lseek(fd, 0, SEEK_END) == (off_t) RELSEG_SIZE * BLCKSZ;

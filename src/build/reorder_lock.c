@@ -21,9 +21,10 @@
 #include "build/reorder_internal.h"
 
 #define WRITERS_PATIENCE_MS 100
-#define READERS_PATIENCE_MS                                                   \
-	10000 /* or as long as the work took, if longer                           \
-		   */
+#define PARTS_PATIENCE_MS 100
+
+/* Or as long as the work took, if that is longer. */
+#define READERS_PATIENCE_MS 10000
 
 /* The gate stays open for at least as long as it was closed. */
 #define GATE_FIRST_OPEN_MS 20
@@ -84,18 +85,23 @@ have_finished(Holders *holders)
 	return holders->count == 0;
 }
 
+static void
+poll_for(Oid relid, LOCKMODE mode, TimestampTz deadline, const char *obstacle)
+{
+	while (!ConditionalLockRelationOid(relid, mode))
+	{
+		if (has_passed(deadline))
+			give_up(obstacle);
+		pause_between_polls();
+	}
+}
+
 /* Keep out writers, row locks, DDL and vacuum, but not readers. */
 void
 qb_reorder_lock_out_writers(Oid relid)
 {
-	TimestampTz deadline = after_ms(WRITERS_PATIENCE_MS);
-
-	while (!ConditionalLockRelationOid(relid, ExclusiveLock))
-	{
-		if (has_passed(deadline))
-			give_up("the table is being written, locked or vacuumed");
-		pause_between_polls();
-	}
+	poll_for(relid, ExclusiveLock, after_ms(WRITERS_PATIENCE_MS),
+			 "the table is being written, locked or vacuumed");
 }
 
 /*
@@ -132,21 +138,25 @@ qb_reorder_yield_to_waiters(Oid relid)
 		give_up("a statement is waiting to write or lock the table");
 }
 
-/* Get AccessExclusiveLock on all of the relations at once, or on none. */
+/*
+ * Get AccessExclusiveLock on the table, if it is free, and then on its parts.
+ * There is no giving the table back: a standby would keep its readers out
+ * until our transaction ends.  But whoever has a part and not the table is
+ * usually just letting go of both.
+ */
 static bool
 try_lock_all(List *relids)
 {
-	int locked = 0;
+	TimestampTz deadline;
 
-	while (locked < list_length(relids) &&
-		   ConditionalLockRelationOid(list_nth_oid(relids, locked),
-									  AccessExclusiveLock))
-		locked++;
-	if (locked == list_length(relids))
-		return true;
-	while (locked > 0)
-		UnlockRelationOid(list_nth_oid(relids, --locked), AccessExclusiveLock);
-	return false;
+	if (!ConditionalLockRelationOid(linitial_oid(relids), AccessExclusiveLock))
+		return false;
+
+	deadline = after_ms(PARTS_PATIENCE_MS);
+	for (int i = 1; i < list_length(relids); i++)
+		poll_for(list_nth_oid(relids, i), AccessExclusiveLock, deadline,
+				 "an index or the TOAST table is being read");
+	return true;
 }
 
 static bool
