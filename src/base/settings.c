@@ -256,8 +256,14 @@ qb_settings_excludes(Oid relid)
 bool
 qb_settings_in_maintenance_window(TimestampTz when)
 {
+	return qb_settings_maintenance_window_end(when) > when;
+}
+
+TimestampTz
+qb_settings_maintenance_window_end(TimestampTz when)
+{
 	Bitmapset *minutes;
 
 	(void) qb_window_parse(maintenance_window, &minutes);
-	return bms_is_member(qb_window_minute(when), minutes);
+	return qb_window_end(minutes, when);
 }

@@ -44,4 +44,7 @@ extern bool qb_settings_excludes(Oid relid);
 
 extern bool qb_settings_in_maintenance_window(TimestampTz when);
 
+/* When the window that is open at when closes; when itself if none is. */
+extern TimestampTz qb_settings_maintenance_window_end(TimestampTz when);
+
 #endif /* QB_BASE_SETTINGS_H */

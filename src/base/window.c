@@ -153,12 +153,23 @@ qb_window_parse(const char *input, Bitmapset **minutes)
 	return NULL;
 }
 
-int
-qb_window_minute(TimestampTz when)
+/* In log_timezone, which no session can change. */
+static int
+minute_of_week(TimestampTz when)
 {
 	pg_time_t seconds = timestamptz_to_time_t(when);
 	const struct pg_tm *local = pg_localtime(&seconds, log_timezone);
 
 	return local->tm_wday * MINUTES_PER_DAY + local->tm_hour * MINS_PER_HOUR +
 		   local->tm_min;
+}
+
+TimestampTz
+qb_window_end(const Bitmapset *minutes, TimestampTz when)
+{
+	if (bms_num_members(minutes) == MINUTES_PER_WEEK)
+		return DT_NOEND;
+	while (bms_is_member(minute_of_week(when), minutes))
+		when += USECS_PER_MINUTE - when % USECS_PER_MINUTE;
+	return when;
 }

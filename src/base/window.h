@@ -11,7 +11,7 @@
 /* Parse a list of windows into minutes of the week, or say what is wrong. */
 extern const char *qb_window_parse(const char *input, Bitmapset **minutes);
 
-/* The minute of the week in log_timezone, which no session can change. */
-extern int qb_window_minute(TimestampTz when);
+/* The first moment from when on that is not in minutes; perhaps infinity. */
+extern TimestampTz qb_window_end(const Bitmapset *minutes, TimestampTz when);
 
 #endif /* QB_BASE_WINDOW_H */

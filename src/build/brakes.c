@@ -53,13 +53,13 @@ check_disk(const char *path, int64 bytes)
 }
 
 static char *
-check_disks(Oid relid, int64 bytes)
+check_disks(List *relids, int64 bytes)
 {
 	List *tablespaces = list_make1_oid(MyDatabaseTableSpace);
 
-	foreach_oid(leaf, qb_table_leaves(relid))
+	foreach_oid(relid, relids)
 	{
-		Oid tablespace = get_rel_tablespace(leaf);
+		Oid tablespace = get_rel_tablespace(relid);
 
 		if (OidIsValid(tablespace))
 			tablespaces = list_append_unique_oid(tablespaces, tablespace);
@@ -75,8 +75,9 @@ check_disks(Oid relid, int64 bytes)
 	return check_disk(XLOGDIR, bytes / QB_DISK_COPIES);
 }
 
-char *
-qb_brakes_check(Oid relid, int64 bytes)
+/* The bytes go to the tablespaces of the relations in beside. */
+static char *
+check(Oid relid, List *beside, int64 bytes)
 {
 	int64 table_bytes = qb_table_bytes(relid);
 	int64 lag_bytes;
@@ -94,5 +95,22 @@ qb_brakes_check(Oid relid, int64 bytes)
 			"a replica is %s behind, more than query_booster.max_replication_lag",
 			pretty(lag_bytes));
 
-	return check_disks(relid, bytes);
+	return check_disks(beside, bytes);
+}
+
+char *
+qb_brakes_check(Oid relid, int64 bytes)
+{
+	return check(relid, qb_table_leaves(relid), bytes);
+}
+
+char *
+qb_brakes_check_copy(Oid leaf)
+{
+	List *parts = qb_table_parts(leaf);
+	int64 bytes = 0;
+
+	foreach_oid(part, parts)
+		bytes += qb_table_file_bytes(part);
+	return check(leaf, parts, bytes);
 }

@@ -11,4 +11,7 @@
  */
 extern char *qb_brakes_check(Oid relid, int64 bytes);
 
+/* The same for a copy of the leaf, with its TOAST table and indexes. */
+extern char *qb_brakes_check_copy(Oid leaf);
+
 #endif /* QB_BUILD_BRAKES_H */

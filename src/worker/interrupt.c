@@ -122,12 +122,12 @@ qb_worker_set_deadline(int timeout_ms)
 }
 
 void
-qb_worker_set_may_block(bool may_block)
+qb_worker_set_may_block(TimestampTz until)
 {
 	if (my_slot == NULL)
 		return;
 
 	LWLockAcquire(qb_slot_lock, LW_EXCLUSIVE);
-	my_slot->may_block = may_block;
+	my_slot->may_block_until = until;
 	LWLockRelease(qb_slot_lock);
 }

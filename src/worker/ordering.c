@@ -4,10 +4,11 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "access/htup_details.h"
 #include "catalog/pg_statistic.h"
 #include "miscadmin.h"
-#include "parser/parser.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
@@ -25,6 +26,9 @@
 
 /* A leaf whose leading column is this well correlated is in order. */
 #define ORDERED_CORRELATION 0.95
+
+/* Unless one value is so common that any order would be. */
+#define DOMINANT_SHARE 0.9
 
 /* The share of its rows that must change before a leaf is looked at again. */
 #define DECAY_SHARE 0.1
@@ -56,40 +60,77 @@ qb_ordering_is_possible(Oid leaf)
 	return qb_reorder_refusal(leaf) == NULL && qb_leaves_is_quiet(leaf);
 }
 
-/* The ordering's first column in this leaf, unless it is an expression. */
-static AttrNumber
-leading_column(const QbOptimization *ordering, Oid leaf)
+static List *
+columns_of(const QbOptimization *ordering)
 {
-	RawStmt *parsed = linitial(
-		raw_parser(psprintf("CREATE INDEX ON t %s", ordering->definition),
-				   RAW_PARSE_DEFAULT));
-	IndexElem *first =
-		linitial(castNode(IndexStmt, parsed->stmt)->indexParams);
+	char *sql = psprintf("CREATE INDEX ON t %s", ordering->definition);
 
-	return first->name ? get_attnum(leaf, first->name) : InvalidAttrNumber;
+	return castNode(IndexStmt, qb_step_parse(sql, T_IndexStmt))->indexParams;
+}
+
+/* A copy of the first column's statistics; NULL for an expression. */
+static HeapTuple
+leading_statistics(const QbOptimization *ordering, Oid leaf)
+{
+	IndexElem *first = linitial(columns_of(ordering));
+
+	if (first->name == NULL)
+		return NULL;
+	return SearchSysCacheCopy3(STATRELATTINH, ObjectIdGetDatum(leaf),
+							   Int16GetDatum(get_attnum(leaf, first->name)),
+							   BoolGetDatum(false));
+}
+
+/* Zero if there are no statistics of this kind. */
+static double
+first_number(HeapTuple statistics, int kind)
+{
+	AttStatsSlot slot;
+	double number;
+
+	if (!get_attstatsslot(&slot, statistics, kind, InvalidOid,
+						  ATTSTATSSLOT_NUMBERS))
+		return 0;
+	number = slot.numbers[0];
+	free_attstatsslot(&slot);
+	return number;
 }
 
 /* By the last ANALYZE; false if that does not say. */
 static bool
+is_sorted(HeapTuple statistics)
+{
+	return HeapTupleIsValid(statistics) &&
+		   fabs(first_number(statistics, STATISTIC_KIND_CORRELATION)) >=
+			   ORDERED_CORRELATION;
+}
+
+/*
+ * Do the statistics show that it is in order?  They say nothing of how the
+ * other columns lie within a value of the first that fills many pages.
+ */
+static bool
 is_in_order(const QbOptimization *ordering, Oid leaf)
 {
-	HeapTuple statistics = SearchSysCache3(
-		STATRELATTINH, ObjectIdGetDatum(leaf),
-		Int16GetDatum(leading_column(ordering, leaf)), BoolGetDatum(false));
-	AttStatsSlot slot;
-	bool ordered = false;
+	HeapTuple statistics = leading_statistics(ordering, leaf);
+	double commonest;
 
-	if (!HeapTupleIsValid(statistics))
+	if (!is_sorted(statistics))
 		return false;
-	if (get_attstatsslot(&slot, statistics, STATISTIC_KIND_CORRELATION,
-						 InvalidOid, ATTSTATSSLOT_NUMBERS))
-	{
-		ordered = slot.numbers[0] >= ORDERED_CORRELATION ||
-				  slot.numbers[0] <= -ORDERED_CORRELATION;
-		free_attstatsslot(&slot);
-	}
-	ReleaseSysCache(statistics);
-	return ordered;
+	commonest = first_number(statistics, STATISTIC_KIND_MCV);
+	return list_length(columns_of(ordering)) == 1
+			   ? commonest < DOMINANT_SHARE
+			   : commonest * (double) qb_table_bytes(leaf) < MIN_LEAF_BYTES;
+}
+
+/* Two orderings that a person applied must not take turns on a leaf. */
+static bool
+is_kept_by_another(const QbCycle *cycle, const QbLeafHistory *leaf)
+{
+	const QbOptimization *other =
+		qb_registry_find(cycle->registry, leaf->ordering_id);
+
+	return other != NULL && other->state == QB_STATE_ACTIVE;
 }
 
 /*
@@ -125,7 +166,8 @@ needs_order(QbCycle *cycle, const QbOptimization *ordering, Oid relid)
 	if (ordering->state != QB_STATE_ACTIVE)
 		return true;
 	if (leaf->ordering_id != ordering->id)
-		return !is_in_order(ordering, relid);
+		return !is_kept_by_another(cycle, leaf) &&
+			   !is_in_order(ordering, relid);
 
 	/* The server's counters start again after a crash. */
 	changed_share = (double) (leaf->writes >= leaf->writes_at_verdict
@@ -182,7 +224,7 @@ is_ready(QbCycle *cycle, Pass *pass)
 	if (cause == NULL && !qb_leaves_is_quiet(pass->leaf))
 		cause = "the table is being written to";
 	if (cause == NULL)
-		cause = qb_brakes_check(pass->leaf, qb_table_bytes(pass->leaf));
+		cause = qb_brakes_check_copy(pass->leaf);
 	if (cause != NULL)
 		pass->obstacle = MemoryContextStrdup(pass->context, cause);
 	return cause == NULL;
@@ -207,7 +249,8 @@ order_leaf(QbCycle *cycle, void *arg)
 	Pass *pass = arg;
 	QbOptimization *ordering = pass->ordering;
 	MemoryContext context = CurrentMemoryContext;
-	bool may_block = qb_settings_in_maintenance_window(GetCurrentTimestamp());
+	TimestampTz now = GetCurrentTimestamp();
+	TimestampTz window_end = qb_settings_maintenance_window_end(now);
 	QbOrderingJudge *judge;
 	QbReorderResult result;
 	char *reason = NULL;
@@ -223,12 +266,12 @@ order_leaf(QbCycle *cycle, void *arg)
 		qb_task_decide(cycle, ordering, QB_STATE_BUILDING,
 					   pstrdup(ordering->reason));
 	judge = qb_ordering_judge_create(cycle, ordering, pass->companions);
-	qb_worker_set_may_block(may_block);
+	qb_worker_set_may_block(window_end);
 	qb_worker_set_deadline(qb_max_build_time_ms);
-	result = qb_reorder_leaf(pass->leaf, ordering->definition, may_block,
-							 &judge->callbacks, &reason);
+	result = qb_reorder_leaf(pass->leaf, ordering->definition,
+							 window_end > now, &judge->callbacks, &reason);
 	qb_worker_set_deadline(0);
-	qb_worker_set_may_block(false);
+	qb_worker_set_may_block(0);
 	MemoryContextSwitchTo(context);
 
 	if (result == QB_REORDER_REJECTED && judge->in_doubt &&
@@ -364,7 +407,7 @@ qb_ordering_recover(QbCycle *cycle, QbOptimization *ordering)
 	leaves = qb_table_leaves(ordering->relid);
 	foreach_oid(leaf, leaves)
 		committed |= qb_table_bytes(leaf) >= MIN_LEAF_BYTES &&
-					 is_in_order(ordering, leaf);
+					 is_sorted(leading_statistics(ordering, leaf));
 	qb_step_commit();
 
 	if (committed)

@@ -40,7 +40,7 @@ typedef struct QbSlot
 	PGPROC *proc;
 	PgBackendStatus *activity;
 	QbProgress progress;
-	bool may_block;
+	TimestampTz may_block_until;
 
 	QbInterruption interruption; /* until the worker takes it */
 	TimestampTz interrupted_at;

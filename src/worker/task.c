@@ -108,7 +108,7 @@ qb_task_run(QbCycle *cycle, QbTask task, void *arg)
 		failure = classify_error(cycle, error);
 		FreeErrorData(error);
 		qb_worker_set_deadline(0);
-		qb_worker_set_may_block(false);
+		qb_worker_set_may_block(0);
 		RESUME_INTERRUPTS();
 	}
 	PG_END_TRY();

@@ -14,6 +14,7 @@
 #include "storage/lock.h"
 #include "utils/array.h"
 #include "utils/fmgrprotos.h"
+#include "utils/timestamp.h"
 
 #include "base/compat_launcher.h"
 #include "base/settings.h"
@@ -110,6 +111,7 @@ static int
 find_waiter(const QbSlot *slot)
 {
 	int worker_pid = slot->proc->pid;
+	bool may_block = GetCurrentTimestamp() < slot->may_block_until;
 	List *rivals = NIL;
 
 	for (uint32 i = 0; i < ProcGlobal->allProcCount; i++)
@@ -119,7 +121,7 @@ find_waiter(const QbSlot *slot)
 	/* Even a maintenance window does not let us win a deadlock. */
 	foreach_int(rival, rivals)
 		if (waits_for(rival, worker_pid) &&
-			(!slot->may_block || waits_for(worker_pid, rival)))
+			(!may_block || waits_for(worker_pid, rival)))
 			return rival;
 	return 0;
 }

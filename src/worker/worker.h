@@ -31,8 +31,8 @@ extern QbInterruption qb_worker_take_interruption(void);
 /* Have the current step cancelled after timeout_ms; 0 lifts the deadline. */
 extern void qb_worker_set_deadline(int timeout_ms);
 
-/* Inside a maintenance window: do not yield to those who wait for us. */
-extern void qb_worker_set_may_block(bool may_block);
+/* Inside a maintenance window: until then, do not yield to anyone. */
+extern void qb_worker_set_may_block(TimestampTz until);
 
 /*
  * For a user's backend: stop this database's worker, wait until it is gone,
