@@ -148,7 +148,8 @@ qb_finding_suggestion(const QbFinding *finding)
 	else if (finding->sql_has_constants)
 		appendStringInfoString(
 			&text,
-			"\n-- The SQL is left out because query_booster.save_constants is off.");
+			"\n-- The SQL holds constants, so it is given only to members of pg_read_all_stats,"
+			"\n-- and not while query_booster.save_constants is off.");
 	return text.data;
 }
 

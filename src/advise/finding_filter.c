@@ -5,9 +5,11 @@
 #include "postgres.h"
 
 #include "access/genam.h"
+#include "access/htup_details.h"
 #include "access/table.h"
+#include "access/transam.h"
 #include "catalog/pg_am.h"
-#include "catalog/pg_class.h"
+#include "catalog/pg_partitioned_table.h"
 #include "catalog/pg_type.h"
 #include "commands/extension.h"
 #include "nodes/nodeFuncs.h"
@@ -16,8 +18,8 @@
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
-#include "utils/partcache.h"
 #include "utils/rel.h"
+#include "utils/syscache.h"
 
 #include "advise/finding_rewrite.h"
 #include "base/settings.h"
@@ -85,7 +87,7 @@ bounds_of_time(const QbTest *test, Var *column, const char *unit)
 static List *
 value_of_integer(const QbTest *test, Var *column)
 {
-	const Const *value = (Const *) eval_const_expressions(NULL, test->right);
+	const Const *value = (Const *) strip_implicit_coercions(test->right);
 	Oid output;
 	bool is_varlena;
 	char *digits;
@@ -93,8 +95,7 @@ value_of_integer(const QbTest *test, Var *column)
 	if ((column->vartype != INT2OID && column->vartype != INT4OID &&
 		 column->vartype != INT8OID) ||
 		strcmp(test->symbol, "=") != 0 || !IsA(value, Const) ||
-		value->constisnull ||
-		(value->consttype != TEXTOID && value->consttype != NUMERICOID))
+		value->constisnull || value->consttype >= FirstNormalObjectId)
 		return NIL;
 	getTypeOutputInfo(value->consttype, &output, &is_varlena);
 	digits = OidOutputFunctionCall(output, value->constvalue);
@@ -162,18 +163,21 @@ filter_on(const QbPattern *pattern, AttrNumber attnum)
 	return NULL;
 }
 
-/* The first column of the partition key, or 0 if there is no such column. */
+/*
+ * The first column of the partition key, or 0 if there is no such column.
+ * The relcache would evaluate functions in the key's expressions.
+ */
 static AttrNumber
 partition_column(Oid relid)
 {
-	Relation table;
+	HeapTuple tuple = SearchSysCache1(PARTRELID, ObjectIdGetDatum(relid));
 	AttrNumber attnum;
 
-	if (get_rel_relkind(relid) != RELKIND_PARTITIONED_TABLE)
+	if (!HeapTupleIsValid(tuple))
 		return InvalidAttrNumber;
-	table = table_open(relid, AccessShareLock);
-	attnum = RelationGetPartitionKey(table)->partattrs[0];
-	table_close(table, NoLock);
+	attnum =
+		((Form_pg_partitioned_table) GETSTRUCT(tuple))->partattrs.values[0];
+	ReleaseSysCache(tuple);
 	return attnum;
 }
 

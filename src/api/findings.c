@@ -4,7 +4,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_class.h"
 #include "utils/lsyscache.h"
 
 #include "api/findings.h"
@@ -62,6 +61,11 @@ qb_findings_readable(const QbReadable *readable)
 			(OidIsValid(finding->relid) &&
 			 qb_settings_excludes(finding->relid)))
 			continue;
+
+		/* A trigger may handle values that the statement's role cannot read.
+		 */
+		if (finding->sql_has_constants && !qb_listing_may_see_all())
+			finding->sql = NULL;
 		if (finding->statement != NULL ||
 			qb_listing_may_see_table(finding->relid))
 			visible = lappend(visible, finding);

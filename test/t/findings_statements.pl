@@ -69,6 +69,10 @@ my @cases = (
 my %statement = map { $_->[0] => $_->[2] } @cases;
 
 repeat($node, 3, $_->[2]) for @cases;
+$node->safe_psql('postgres',
+	'CREATE ROLE stranger; CREATE ROLE app; GRANT SELECT ON orders TO app');
+repeat($node, 3,
+	"SET ROLE app; SELECT note AS own FROM orders WHERE id::text = '4242'");
 $statement{bound} = 'SELECT note AS bound FROM orders WHERE id::numeric = $1';
 $node->safe_psql('postgres',
 	"PREPARE p AS $statement{bound};" . 'EXECUTE p(77);' x 3);
@@ -100,12 +104,15 @@ like(
 	qr/quicksort/,
 	'but not after the suggestion');
 
-$node->safe_psql('postgres', 'CREATE ROLE stranger');
 is( $node->safe_psql(
 		'postgres',
 		'SET ROLE stranger; SELECT count(*) FROM query_booster.findings()'),
 	0,
 	'others\' statements and tables are not shown');
+my $own = $node->safe_psql('postgres',
+	'SET ROLE app; SELECT * FROM query_booster.findings()');
+like($own, qr/\Alate_filter.* AS own .*pg_read_all_stats/s, 'a role sees its own');
+unlike($own, qr/'4242'|cast_date/, 'but no constants, and no other statement');
 
 my $database = $node->safe_psql('postgres',
 	"SELECT oid FROM pg_database WHERE datname = 'postgres'");
