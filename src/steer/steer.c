@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_class.h"
+#include "executor/executor.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
@@ -23,6 +24,7 @@
 #include "registry/mark.h"
 #include "steer/length_guard.h"
 #include "steer/plan_settings.h"
+#include "steer/scroll.h"
 #include "steer/steer.h"
 #include "steer/table_cache.h"
 #include "workload/shape.h"
@@ -37,7 +39,8 @@ typedef struct Planning
 	uint64 shape; /* 0 until it is needed */
 	int rule_id;  /* of the rule behind settings, if any */
 	QbPlanSettings *settings;
-	List *shields; /* ids of the optimizations that shields kept out */
+	List *shields;		   /* ids of the optimizations that shields kept out */
+	bool sees_our_objects; /* kept for cursors only */
 } Planning;
 
 /* What the planner run that comes next is to take in and give back. */
@@ -89,17 +92,34 @@ is_hidden(const QbMark *mark)
 	return true;
 }
 
+static IndexOptInfo *
+find_index(const RelOptInfo *rel, const ObjectAddress *object)
+{
+	foreach_node(IndexOptInfo, index, rel->indexlist)
+		if (object->classId == RelationRelationId &&
+			index->indexoid == object->objectId)
+			return index;
+	return NULL;
+}
+
+/* index is NULL for statistics. */
+static void
+show_to_cursor(const PlannerInfo *root, IndexOptInfo *index)
+{
+	current_planning->sees_our_objects = true;
+	if (index != NULL && qb_scroll_forbids_bitmaps(
+							 root->parse, current_planning->cursor_options))
+		index->amhasgetbitmap = false;
+}
+
 static void
 hide_object(RelOptInfo *rel, const ObjectAddress *object)
 {
 	ListCell *cell;
 
 	if (object->classId == RelationRelationId)
-	{
-		foreach(cell, rel->indexlist)
-			if (lfirst_node(IndexOptInfo, cell)->indexoid == object->objectId)
-				rel->indexlist = foreach_delete_current(rel->indexlist, cell);
-	}
+		rel->indexlist =
+			list_delete_ptr(rel->indexlist, find_index(rel, object));
 	else
 	{
 		foreach(cell, rel->statlist)
@@ -120,12 +140,22 @@ steer_relation(PlannerInfo *root, Oid relid, bool inhparent, RelOptInfo *rel)
 		List *marks = qb_table_cache_marks(relid);
 
 		foreach_ptr(QbMark, mark, marks)
+		{
 			if (is_hidden(mark))
 				hide_object(rel, &mark->object);
+			else if (current_planning != NULL &&
+					 (current_planning->cursor_options & CURSOR_OPT_FAST_PLAN))
+				show_to_cursor(root, find_index(rel, &mark->object));
+		}
 	}
 
 	if (current_layout != NULL && current_layout->on_relation != NULL)
+	{
 		current_layout->on_relation(root, relid, rel, current_layout->arg);
+		foreach_node(IndexOptInfo, index, rel->indexlist)
+			if (index->hypothetical && current_planning != NULL)
+				show_to_cursor(root, index);
+	}
 }
 
 static void
@@ -249,6 +279,27 @@ toggle_settings(const Planning *planning)
 		qb_plan_settings_toggle(planning->settings);
 }
 
+/* A cursor that one of our objects has deprived of its sort stores its rows.
+ */
+static PlannedStmt *
+make_plan(const Planning *planning, Query *query, ParamListInfo params)
+{
+	planner_hook_type plan_query =
+		prev_planner_hook != NULL ? prev_planner_hook : standard_planner;
+	int options = planning->cursor_options;
+	Query *spare =
+		qb_scroll_relies_on_sort(query, options) ? copyObject(query) : NULL;
+	PlannedStmt *plan = plan_query(query, planning->source, options, params);
+
+	/* On a bare scan, WHERE CURRENT OF may be what it is used for. */
+	if (spare == NULL || !planning->sees_our_objects ||
+		IsA(plan->planTree, BitmapHeapScan) ||
+		ExecSupportsBackwardScan(plan->planTree))
+		return plan;
+	return plan_query(spare, planning->source, options | CURSOR_OPT_SCROLL,
+					  params);
+}
+
 static PlannedStmt *
 steer_planner(Query *query, const char *source, int cursor_options,
 			  ParamListInfo params)
@@ -280,9 +331,7 @@ steer_planner(Query *query, const char *source, int cursor_options,
 	current_planning = &planning;
 	PG_TRY();
 	{
-		plan = (prev_planner_hook != NULL
-					? prev_planner_hook
-					: standard_planner)(query, source, cursor_options, params);
+		plan = make_plan(&planning, query, params);
 	}
 	PG_FINALLY();
 	{
