@@ -19,10 +19,11 @@ our %EXPORT_TAGS = (all => \@EXPORT_OK);
 #   conf      more lines for postgresql.conf
 #   init      arguments for $node->init, such as [ allows_streaming => 1 ]
 #   extension false to leave out CREATE EXTENSION
+#   install_path  another installation than the one in PATH
 sub start_node
 {
 	my ($name, %options) = @_;
-	my $node = PostgreSQL::Test::Cluster->new($name);
+	my $node = PostgreSQL::Test::Cluster->new($name, install_path => $options{install_path});
 
 	local $ENV{LC_ALL} = 'C.UTF-8';
 	$node->init(@{ $options{init} // [] });
