@@ -236,6 +236,18 @@ drop_those(List *marks, bool (*must_go)(const QbMark *mark))
 	}
 }
 
+/* IF EXISTS may have skipped the statement, and with it all its checks. */
+static void
+drop_from_attached(const AlterTableStmt *statement,
+				   const PartitionCmd *command)
+{
+	Oid partition = RangeVarGetRelid(command->name, NoLock, true);
+
+	if (OidIsValid(altered_table(statement)) &&
+		has_privs_of_role(GetUserId(), qb_table_owner(partition)))
+		drop_all_under(partition);
+}
+
 void
 qb_guard_after_move_all(void)
 {
@@ -252,8 +264,8 @@ qb_guard_after_alter_table(const AlterTableStmt *statement)
 				/* What was measured on the table alone says nothing of its new
 				 * root. */
 			case AT_AttachPartition:
-				drop_all_under(RangeVarGetRelid(
-					castNode(PartitionCmd, command->def)->name, NoLock, true));
+				drop_from_attached(statement,
+								   castNode(PartitionCmd, command->def));
 				break;
 			case AT_EnableRowSecurity:
 				drop_those(marks_under(altered_table(statement)),
