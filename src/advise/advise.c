@@ -7,8 +7,11 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
+#include "utils/acl.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
+#include "utils/rls.h"
 #include "utils/timestamp.h"
 
 #include "advise/access.h"
@@ -27,6 +30,7 @@
 #include "base/settings.h"
 #include "base/table.h"
 #include "registry/mark.h"
+#include "replay/sandbox.h"
 
 /* Exemplars whose row estimates are closer than this are costed as one. */
 #define ALIKE_ROWS 3.0
@@ -192,6 +196,21 @@ add_writes(QbTable *table, List *statements)
 	}
 }
 
+/* Estimates come from a sample of all rows, which no view or policy limits. */
+static void
+check_may_sample(Oid relid)
+{
+	if (check_enable_rls(relid, InvalidOid, true) == RLS_ENABLED ||
+		(pg_class_aclcheck(relid, GetUserId(), ACL_SELECT) != ACLCHECK_OK &&
+		 pg_attribute_aclcheck_all(relid, GetUserId(), ACL_SELECT,
+								   ACLMASK_ALL) != ACLCHECK_OK))
+		ereport(
+			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			errmsg(
+				"cannot advise on table %s, since you may not read all of it",
+				qb_table_name(relid)));
+}
+
 static void
 advise_group(void *arg)
 {
@@ -214,6 +233,8 @@ advise_group(void *arg)
 	{
 		if (table->may_change)
 		{
+			if (request->on_demand)
+				check_may_sample(table->relid);
 			add_writes(table, request->statements);
 			qb_existing_load(model, table);
 			bytes += table->pages * BLCKSZ;
@@ -245,9 +266,9 @@ attempt_group(Request *request, QbAttempt *attempt)
 		caller, "query_booster advice", ALLOCSET_DEFAULT_SIZES);
 	bool succeeded;
 
-	*attempt = (QbAttempt){.read_only = true, .roll_back = true};
+	*attempt = (QbAttempt){.roll_back = true};
 	MemoryContextSwitchTo(context);
-	succeeded = qb_attempt_run(attempt, advise_group, request);
+	succeeded = qb_sandbox_attempt(attempt, advise_group, request);
 	MemoryContextSwitchTo(caller);
 	if (!succeeded)
 		attempt->message = pstrdup(attempt->message);

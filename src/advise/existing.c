@@ -7,7 +7,6 @@
 #include "access/brin.h"
 #include "access/genam.h"
 #include "access/table.h"
-#include "catalog/index.h"
 #include "catalog/pg_am.h"
 #include "nodes/nodeFuncs.h"
 #include "storage/bufmgr.h"
@@ -19,6 +18,7 @@
 #include "advise/upkeep.h"
 #include "base/compat.h"
 #include "registry/mark.h"
+#include "replay/sandbox.h"
 
 static bool
 is_guard(Node *condition)
@@ -27,20 +27,20 @@ is_guard(Node *condition)
 }
 
 static QbCandidate *
-describe(QbTable *table, Relation index, bool is_ours)
+describe(QbTable *table, Relation index, const QbIndexClauses *clauses,
+		 bool is_ours)
 {
 	Oid leaf = index->rd_index->indrelid;
-	IndexInfo *info = BuildIndexInfo(index);
 	List *expressions =
-		(List *) qb_model_import(table, leaf, (Node *) info->ii_Expressions);
+		(List *) qb_model_import(table, leaf, (Node *) clauses->expressions);
 	List *columns = NIL;
 	List *included = NIL;
 	QbCandidate *existing;
 	int next_expression = 0;
 
-	for (int i = 0; i < info->ii_NumIndexAttrs; i++)
+	for (int i = 0; i < IndexRelationGetNumberOfAttributes(index); i++)
 	{
-		AttrNumber attnum = info->ii_IndexAttrNumbers[i];
+		AttrNumber attnum = index->rd_index->indkey.values[i];
 		QbKey *key =
 			attnum == 0
 				? qb_model_key(table, list_nth(expressions, next_expression++))
@@ -49,7 +49,7 @@ describe(QbTable *table, Relation index, bool is_ours)
 										get_attname(leaf, attnum, false)));
 		QbColumn *column;
 
-		if (i >= info->ii_NumIndexKeyAttrs)
+		if (i >= IndexRelationGetNumberOfKeyAttributes(index))
 		{
 			included = lappend(included, key);
 			continue;
@@ -71,7 +71,7 @@ describe(QbTable *table, Relation index, bool is_ours)
 		existing->pages_per_range = (int) BrinGetPagesPerRange(index);
 	foreach_ptr(
 		Node, condition,
-		(List *) qb_model_import(table, leaf, (Node *) info->ii_Predicate))
+		(List *) qb_model_import(table, leaf, (Node *) clauses->predicate))
 	{
 		if (is_ours && is_guard(condition))
 			existing->guards = lappend(existing->guards, condition);
@@ -97,12 +97,15 @@ qb_existing_load(QbModel *model, QbTable *table)
 	{
 		Relation index = index_open(oid, AccessShareLock);
 		const QbMark *mark = qb_mark_read(RelationRelationId, oid);
+		QbIndexClauses clauses;
 
 		if (index->rd_index->indisvalid &&
 			(mark ? mark->state == QB_STATE_ACTIVE && !mark->is_overflow
-				  : covers_whole_table(table, index)))
+				  : covers_whole_table(table, index)) &&
+			qb_sandbox_read_index(index, &clauses))
 		{
-			QbCandidate *existing = describe(table, index, mark != NULL);
+			QbCandidate *existing =
+				describe(table, index, &clauses, mark != NULL);
 
 			table->indexes = lappend(table->indexes, existing);
 			if (mark != NULL && existing->method != NULL)

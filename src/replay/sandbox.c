@@ -21,6 +21,7 @@
 #include "utils/fmgroids.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
+#include "utils/rel.h"
 #include "utils/syscache.h"
 
 #include "base/compat.h"
@@ -33,6 +34,12 @@ typedef struct Step
 	void (*run)(void *arg);
 	void *arg;
 } Step;
+
+typedef struct IndexReading
+{
+	Relation index;
+	QbIndexClauses *clauses;
+} IndexReading;
 
 static object_access_hook_type prev_object_access_hook;
 static needs_fmgr_hook_type prev_needs_fmgr_hook;
@@ -222,21 +229,18 @@ install_hooks(void)
 }
 
 bool
-qb_sandbox_run(const QbReplay *replay, QbAttempt *attempt,
-			   void (*step)(void *arg), void *arg)
+qb_sandbox_attempt(QbAttempt *attempt, void (*step)(void *arg), void *arg)
 {
-	Step sandboxed = {.exemplar = replay->exemplar, .run = step, .arg = arg};
 	bool was_in_sandbox = in_sandbox;
 	bool was_suspended = qb_capture_suspended;
 	bool succeeded;
 
 	install_hooks();
-	attempt->role = replay->statement->key.role;
 	attempt->read_only = true;
 	in_sandbox = qb_capture_suspended = true;
 	PG_TRY();
 	{
-		succeeded = qb_attempt_run(attempt, run_step, &sandboxed);
+		succeeded = qb_attempt_run(attempt, step, arg);
 	}
 	PG_FINALLY();
 	{
@@ -245,4 +249,33 @@ qb_sandbox_run(const QbReplay *replay, QbAttempt *attempt,
 	}
 	PG_END_TRY();
 	return succeeded;
+}
+
+bool
+qb_sandbox_run(const QbReplay *replay, QbAttempt *attempt,
+			   void (*step)(void *arg), void *arg)
+{
+	Step sandboxed = {.exemplar = replay->exemplar, .run = step, .arg = arg};
+
+	attempt->role = replay->statement->key.role;
+	return qb_sandbox_attempt(attempt, run_step, &sandboxed);
+}
+
+static void
+read_index(void *arg)
+{
+	const IndexReading *reading = arg;
+
+	reading->clauses->expressions =
+		RelationGetIndexExpressions(reading->index);
+	reading->clauses->predicate = RelationGetIndexPredicate(reading->index);
+}
+
+bool
+qb_sandbox_read_index(Relation index, QbIndexClauses *clauses)
+{
+	IndexReading reading = {index, clauses};
+	QbAttempt attempt = {.role = index->rd_rel->relowner};
+
+	return qb_sandbox_attempt(&attempt, read_index, &reading);
 }

@@ -13,12 +13,13 @@
 
 #include "base/compat.h"
 #include "registry/mark.h"
+#include "replay/sandbox.h"
 #include "worker/leaves.h"
 #include "worker/redundant.h"
 
 /* The expression in this column of the index, or NULL for a plain column. */
 static Node *
-expression_at(Relation index, int position)
+expression_at(Relation index, const QbIndexClauses *clauses, int position)
 {
 	int earlier = 0;
 
@@ -26,11 +27,12 @@ expression_at(Relation index, int position)
 		return NULL;
 	for (int i = 0; i < position; i++)
 		earlier += index->rd_index->indkey.values[i] == 0;
-	return list_nth(RelationGetIndexExpressions(index), earlier);
+	return list_nth(clauses->expressions, earlier);
 }
 
 static bool
-starts_with_keys(Relation theirs, Relation ours)
+starts_with_keys(Relation theirs, const QbIndexClauses *their_clauses,
+				 Relation ours, const QbIndexClauses *our_clauses)
 {
 	int count = IndexRelationGetNumberOfKeyAttributes(ours);
 
@@ -42,7 +44,8 @@ starts_with_keys(Relation theirs, Relation ours)
 				ours->rd_index->indkey.values[i] ||
 			theirs->rd_opfamily[i] != ours->rd_opfamily[i] ||
 			theirs->rd_indcollation[i] != ours->rd_indcollation[i] ||
-			!equal(expression_at(theirs, i), expression_at(ours, i)))
+			!equal(expression_at(theirs, their_clauses, i),
+				   expression_at(ours, our_clauses, i)))
 			return false;
 
 		/* An index can be read backwards, but only as a whole. */
@@ -67,20 +70,23 @@ holds_column(Relation index, AttrNumber column)
 static bool
 covers(Relation theirs, Relation ours, QbKind kind)
 {
-	List *predicate = RelationGetIndexPredicate(theirs);
+	QbIndexClauses their_clauses;
+	QbIndexClauses our_clauses;
 
 	if (!theirs->rd_index->indisvalid ||
 		theirs->rd_rel->relam != ours->rd_rel->relam ||
-		!starts_with_keys(theirs, ours))
+		!qb_sandbox_read_index(theirs, &their_clauses) ||
+		!qb_sandbox_read_index(ours, &our_clauses) ||
+		!starts_with_keys(theirs, &their_clauses, ours, &our_clauses))
 		return false;
 	for (int i = 0; i < IndexRelationGetNumberOfAttributes(ours); i++)
 		if (!holds_column(theirs, ours->rd_index->indkey.values[i]))
 			return false;
 
 	/* In any other kind, a predicate holds only guards on values' lengths. */
-	if (predicate == NIL && kind != QB_KIND_PARTIAL)
+	if (their_clauses.predicate == NIL && kind != QB_KIND_PARTIAL)
 		return true;
-	return equal(predicate, RelationGetIndexPredicate(ours));
+	return equal(their_clauses.predicate, our_clauses.predicate);
 }
 
 static char *
