@@ -28,6 +28,7 @@
 #include "utils/syscache.h"
 
 #include "advise/access.h"
+#include "advise/fit.h"
 #include "base/compat.h"
 #include "base/compat_lead.h"
 
@@ -106,7 +107,10 @@ column_for(const TableScan *scan, Node *operand, Oid collation)
 		qb_model_key(table, qb_model_import(table, scan->relid, operand)));
 	if (OidIsValid(collation) && OidIsValid(column->collation))
 		column->collation = collation;
-	return column->key->is_safe ? column : NULL;
+	return column->key->is_safe &&
+				   !qb_fit_shows_values(column->key->expression)
+			   ? column
+			   : NULL;
 }
 
 static int

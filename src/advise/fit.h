@@ -43,4 +43,10 @@ extern Node *qb_fit_fold_if_safe(Node *expression);
 /* Does the predicate hold any constant, other than in its length guards? */
 extern bool qb_fit_holds_constants(Node *predicate);
 
+/*
+ * Would this safe expression, as a key that everyone can read in the catalog,
+ * give away a value from a statement?
+ */
+extern bool qb_fit_shows_values(Node *expression);
+
 #endif /* QB_ADVISE_FIT_H */

@@ -218,6 +218,7 @@ define(const Misestimate *scan)
 		char *text;
 
 		if (!qb_fit_expression_is_safe(operand) ||
+			qb_fit_shows_values(operand) ||
 			!OidIsValid(lookup_type_cache(exprType(operand), TYPECACHE_LT_OPR)
 							->lt_opr))
 			continue;
