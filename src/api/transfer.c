@@ -21,7 +21,8 @@ Datum
 qb_export(PG_FUNCTION_ARGS)
 {
 	qb_install_require();
-	PG_RETURN_JSONB_P(qb_export_workload(qb_listing_may_see_role));
+	PG_RETURN_JSONB_P(
+		qb_export_workload(qb_listing_may_see_role, qb_listing_may_see_all()));
 }
 
 Datum

@@ -263,10 +263,12 @@ put_totals(StringInfo json, const QbStatement *statement)
 
 /* Returns false if it is of no use, with none of its tables left. */
 static bool
-put_statement(StringInfo json, const QbStatement *statement, uint64 own_origin)
+put_statement(StringInfo json, const QbStatement *statement, uint64 own_origin,
+			  bool may_see_constants)
 {
 	char *role = GetUserNameFromId(statement->key.role, true);
-	bool with_constants = qb_save_constants && !statement->keep_private;
+	bool with_constants =
+		may_see_constants && qb_save_constants && !statement->keep_private;
 	bool has_table = false;
 
 	put_raw(json, NULL, "{");
@@ -299,7 +301,7 @@ put_statement(StringInfo json, const QbStatement *statement, uint64 own_origin)
 }
 
 Jsonb *
-qb_export_workload(bool (*may_see_role)(Oid role))
+qb_export_workload(bool (*may_see_role)(Oid role), bool may_see_constants)
 {
 	uint64 origin = qb_export_origin();
 	List *statements = qb_store_read(MyDatabaseId);
@@ -324,7 +326,7 @@ qb_export_workload(bool (*may_see_role)(Oid role))
 
 		resetStringInfo(&one);
 		if (may_see_role(statement->key.role) &&
-			put_statement(&one, statement, origin))
+			put_statement(&one, statement, origin, may_see_constants))
 			put_raw(&json, NULL, one.data);
 	}
 	appendStringInfoString(&json, "]}");

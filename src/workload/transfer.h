@@ -25,8 +25,13 @@ extern const char *const qb_export_filter_kinds[QB_FILTER_OTHER + 1];
 /* Identifies this database on this server, as against its copies.  Never 0. */
 extern uint64 qb_export_origin(void);
 
-/* Statements of roles that the callback refuses are left out. */
-extern Jsonb *qb_export_workload(bool (*may_see_role)(Oid role));
+/*
+ * Statements of roles that the callback refuses are left out.  Even a role's
+ * own constants may be hidden from it: a trigger, a view or a policy runs
+ * statements as that role, on values that it may not read.
+ */
+extern Jsonb *qb_export_workload(bool (*may_see_role)(Oid role),
+								 bool may_see_constants);
 
 typedef struct QbImport
 {
