@@ -39,8 +39,8 @@ typedef struct Planning
 	uint64 shape; /* 0 until it is needed */
 	int rule_id;  /* of the rule behind settings, if any */
 	QbPlanSettings *settings;
-	List *shields;		   /* ids of the optimizations that shields kept out */
-	bool sees_our_objects; /* kept for cursors only */
+	List *shields;	 /* ids of the optimizations that shields kept out */
+	bool is_steered; /* kept for cursors only */
 } Planning;
 
 /* What the planner run that comes next is to take in and give back. */
@@ -102,11 +102,12 @@ find_index(const RelOptInfo *rel, const ObjectAddress *object)
 	return NULL;
 }
 
-/* index is NULL for statistics. */
+/* Something of ours bears on a cursor's plan: this index, unless it is NULL.
+ */
 static void
 show_to_cursor(const PlannerInfo *root, IndexOptInfo *index)
 {
-	current_planning->sees_our_objects = true;
+	current_planning->is_steered = true;
 	if (index != NULL && qb_scroll_forbids_bitmaps(
 							 root->parse, current_planning->cursor_options))
 		index->amhasgetbitmap = false;
@@ -132,6 +133,10 @@ hide_object(RelOptInfo *rel, const ObjectAddress *object)
 static void
 steer_relation(PlannerInfo *root, Oid relid, bool inhparent, RelOptInfo *rel)
 {
+	bool is_cursor =
+		current_planning != NULL &&
+		(current_planning->cursor_options & CURSOR_OPT_FAST_PLAN) != 0;
+
 	if (prev_get_relation_info_hook != NULL)
 		prev_get_relation_info_hook(root, relid, inhparent, rel);
 
@@ -143,19 +148,23 @@ steer_relation(PlannerInfo *root, Oid relid, bool inhparent, RelOptInfo *rel)
 		{
 			if (is_hidden(mark))
 				hide_object(rel, &mark->object);
-			else if (current_planning != NULL &&
-					 (current_planning->cursor_options & CURSOR_OPT_FAST_PLAN))
+			else if (is_cursor)
 				show_to_cursor(root, find_index(rel, &mark->object));
 		}
 	}
 
 	if (current_layout != NULL && current_layout->on_relation != NULL)
-	{
 		current_layout->on_relation(root, relid, rel, current_layout->arg);
-		foreach_node(IndexOptInfo, index, rel->indexlist)
-			if (index->hypothetical && current_planning != NULL)
-				show_to_cursor(root, index);
-	}
+	if (!is_cursor)
+		return;
+
+	/* A plan rule may lead to any index, and advice to a supposed one. */
+	if (current_planning->settings != NULL)
+		show_to_cursor(root, NULL);
+	foreach_node(IndexOptInfo, index, rel->indexlist)
+		if (current_planning->settings != NULL ||
+			(index->hypothetical && current_layout != NULL))
+			show_to_cursor(root, index);
 }
 
 static void
@@ -292,7 +301,7 @@ make_plan(const Planning *planning, Query *query, ParamListInfo params)
 	PlannedStmt *plan = plan_query(query, planning->source, options, params);
 
 	/* On a bare scan, WHERE CURRENT OF may be what it is used for. */
-	if (spare == NULL || !planning->sees_our_objects ||
+	if (spare == NULL || !planning->is_steered ||
 		IsA(plan->planTree, BitmapHeapScan) ||
 		ExecSupportsBackwardScan(plan->planTree))
 		return plan;
