@@ -134,7 +134,8 @@ catalog_definition(const QbMark *mark)
 							 PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
 	(void) set_config_option("datestyle", "ISO", PGC_USERSET, PGC_S_SESSION,
 							 GUC_ACTION_SAVE, true, 0, false);
-	if (qb_mark_read(mark->object.classId, object) != NULL)
+	if (SearchSysCacheExists1(is_index ? INDEXRELID : STATEXTOID,
+							  ObjectIdGetDatum(object)))
 		sql = TextDatumGetCString(DirectFunctionCall1(
 			is_index ? pg_get_indexdef : pg_get_statisticsobjdef,
 			ObjectIdGetDatum(object)));
