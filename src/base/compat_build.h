@@ -15,6 +15,9 @@
 	BTMaxItemSize((Page) & (PageHeaderData){.pd_pagesize_version = BLCKSZ})
 #endif
 
+/* Since 16 a subscriber finds rows by any index, even one not yet valid. */
+#define QB_SUBSCRIBER_USES_ANY_INDEX (PG_VERSION_NUM >= 160000)
+
 /* 16 added the count of partitions. */
 #if PG_VERSION_NUM < 160000
 #define DefineIndex(table, stmt, index, parent, constraint, parts, ...)       \

@@ -16,12 +16,14 @@
 #include "catalog/pg_class.h"
 #include "catalog/pg_index.h"
 #include "catalog/pg_inherits.h"
+#include "catalog/pg_subscription_rel.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
 #include "base/compat.h"
+#include "base/compat_build.h"
 #include "base/settings.h"
 #include "base/table.h"
 
@@ -185,6 +187,58 @@ qb_table_database_bytes(void)
 	return pages * BLCKSZ;
 }
 
+/* Has the catalog a row for the table, that passes the test if there is one?
+ */
+static bool
+has_row(Oid catalog_id, Oid index, AttrNumber column, Oid relid,
+		bool (*test)(HeapTuple row))
+{
+	Relation catalog = table_open(catalog_id, AccessShareLock);
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple row;
+	bool found = false;
+
+	ScanKeyInit(&key, column, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(relid));
+	scan = systable_beginscan(catalog, index, true, NULL, 1, &key);
+	while (!found && HeapTupleIsValid(row = systable_getnext(scan)))
+		found = test == NULL || test(row);
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return found;
+}
+
+static bool
+identifies_rows(HeapTuple row)
+{
+	Form_pg_index index = (Form_pg_index) GETSTRUCT(row);
+
+	return index->indisvalid && index->indimmediate &&
+		   (index->indisprimary || index->indisreplident);
+}
+
+/*
+ * A subscription that has no key to find rows by takes whatever index there
+ * is. On one that is half built it fails, or misses rows and loses their
+ * changes.
+ */
+static bool
+is_subscribed_without_key(Oid relid, bool is_partition)
+{
+	foreach_oid(
+		table,
+		lcons_oid(relid, is_partition ? get_partition_ancestors(relid) : NIL))
+	{
+		if (has_row(SubscriptionRelRelationId,
+					SubscriptionRelSrrelidSrsubidIndexId,
+					Anum_pg_subscription_rel_srrelid, table, NULL))
+			return !has_row(IndexRelationId, IndexIndrelidIndexId,
+							Anum_pg_index_indrelid, relid, identifies_rows);
+	}
+	return false;
+}
+
 const char *
 qb_table_refusal(Oid relid)
 {
@@ -209,5 +263,8 @@ qb_table_refusal(Oid relid)
 		return "it belongs to an extension";
 	if (qb_settings_excludes(relid))
 		return "it is excluded by query_booster.exclude";
+	if (QB_SUBSCRIBER_USES_ANY_INDEX &&
+		is_subscribed_without_key(relid, class.relispartition))
+		return "it is subscribed and has no primary key, so replication would use a half-built index";
 	return NULL;
 }
