@@ -52,6 +52,23 @@ subtest 'the advisor reads the index of a pruned partition' => sub {
 	sql('DROP TABLE parts');
 };
 
+subtest 'findings read a partition key' => sub {
+	sql('SET ROLE app;
+		 CREATE TABLE keyed (id int, customer int)
+		 PARTITION BY HASH (id, (customer + witness()));
+		 CREATE TABLE keyed_0 PARTITION OF keyed FOR VALUES WITH (MODULUS 1, REMAINDER 0);
+		 INSERT INTO keyed SELECT n, n FROM generate_series(1, 50000) n;
+		 ANALYZE keyed');
+
+	my $offset = -s $node->logfile;
+	repeat($node, 8,
+		sub { "SET ROLE app; SELECT count(*) FROM keyed_0 WHERE id % 7 = $_[0]" });
+	run_cycle($node);
+	sql('SELECT FROM query_booster.findings()');
+	is_deeply([ witnessed_by_others($offset) ], [], 'and lend no rights');
+	sql('DROP TABLE keyed');
+};
+
 create_orders($node);
 sql('ALTER TABLE orders OWNER TO app');
 my $id = tune_column($node, 'customer');

@@ -56,6 +56,16 @@ $_->append_conf('postgresql.conf',
 	"query_booster.naptime = 10ms\nlog_min_messages = debug1")
   for $old, $new;
 
+sub logged_in
+{
+	my ($names) = @_;
+	my $text = '';
+
+	find(sub { $text .= slurp_file($_) if $_ =~ $names },
+		$new->data_dir . '/pg_upgrade_output.d');
+	return $text;
+}
+
 chdir $PostgreSQL::Test::Utils::tmp_check or BAIL_OUT("cannot chdir: $!");
 command_ok(
 	[
@@ -68,11 +78,10 @@ command_ok(
 		'--new-port' => $new->port,
 		'--socketdir' => $new->host
 	],
-	'pg_upgrade succeeds');
+	'pg_upgrade succeeds')
+  or diag grep { /error/i } split /^/m, logged_in(qr/\.log$/);
 
-my $log = '';
-find(sub { $log .= slurp_file($_) if $_ eq 'pg_upgrade_server.log' },
-	$new->data_dir . '/pg_upgrade_output.d');
+my $log = logged_in(qr/^pg_upgrade_server/);
 like($log, qr/DEBUG/, 'its servers logged in detail');
 unlike($log, qr/background worker (process )?"query_booster|query_booster: /,
 	'they started no process or work of ours');
