@@ -10,8 +10,8 @@
 #include "utils/lsyscache.h"
 
 #include "advise/finding_kind.h"
-#include "base/attempt.h"
 #include "base/settings.h"
+#include "replay/sandbox.h"
 
 /* A kind has one of the three callbacks. */
 typedef struct Kind
@@ -78,10 +78,10 @@ attempt_each_kind(Search *search)
 {
 	for (int i = 0; i < lengthof(kinds); i++)
 	{
-		QbAttempt attempt = {.read_only = true, .roll_back = true};
+		QbAttempt attempt = {.roll_back = true};
 
 		search->kind = &kinds[i];
-		if (!qb_attempt_run(&attempt, search_step, search))
+		if (!qb_sandbox_attempt(&attempt, search_step, search))
 			elog(LOG, "query_booster's search for %s failed with SQLSTATE %s",
 				 kinds[i].name, unpack_sql_state(attempt.sqlstate));
 	}
