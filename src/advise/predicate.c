@@ -26,6 +26,19 @@
 /* It takes this many calls without a change to believe in a constant. */
 #define CALLS_TO_TRUST 8
 
+/* A column with no more values is a status, which a statement seldom varies.
+ */
+#define STATUS_VALUES 4
+#define CALLS_TO_TRUST_STATUS 3
+
+/* The constants that may be used: common ones of columns with so few values.
+ */
+typedef struct Allowance
+{
+	QbTable *table;
+	int max_values;
+} Allowance;
+
 static bool
 same_value(const QbKey *key, Datum common, Oid type, Datum value)
 {
@@ -48,7 +61,8 @@ same_value(const QbKey *key, Datum common, Oid type, Datum value)
 }
 
 static bool
-is_common_in_leaf(const QbLeaf *leaf, const QbKey *key, Oid type, Datum value)
+is_common_in_leaf(const QbLeaf *leaf, const QbKey *key, int max_values,
+				  Oid type, Datum value)
 {
 	HeapTuple statistics = SearchSysCache3(
 		STATRELATTINH, ObjectIdGetDatum(leaf->relid),
@@ -62,7 +76,7 @@ is_common_in_leaf(const QbLeaf *leaf, const QbKey *key, Oid type, Datum value)
 
 	/* A negative figure means that the count grows with the table. */
 	distinct = ((Form_pg_statistic) GETSTRUCT(statistics))->stadistinct;
-	if (distinct > 0 && distinct <= FEW_VALUES &&
+	if (distinct > 0 && distinct <= (float4) max_values &&
 		get_attstatsslot(&common, statistics, STATISTIC_KIND_MCV, InvalidOid,
 						 ATTSTATSSLOT_VALUES))
 	{
@@ -76,20 +90,21 @@ is_common_in_leaf(const QbLeaf *leaf, const QbKey *key, Oid type, Datum value)
 
 /* One partition may hold few values of a column that has many. */
 static bool
-is_common(const QbKey *key, Oid type, Datum value)
+is_common(const QbKey *key, int max_values, Oid type, Datum value)
 {
 	double pages = 0;
 
 	foreach_ptr(QbLeaf, leaf, key->table->leaves)
 	{
-		if (is_common_in_leaf(leaf, key, type, value))
+		if (is_common_in_leaf(leaf, key, max_values, type, value))
 			pages += leaf->pages;
 	}
 	return pages > key->table->pages / 2;
 }
 
 static bool
-all_common(const QbKey *key, const Const *constant, bool is_list)
+all_common(const QbKey *key, int max_values, const Const *constant,
+		   bool is_list)
 {
 	ArrayType *array;
 	ArrayIterator iterator;
@@ -99,13 +114,14 @@ all_common(const QbKey *key, const Const *constant, bool is_list)
 	if (constant->constisnull)
 		return false;
 	if (!is_list)
-		return is_common(key, constant->consttype, constant->constvalue);
+		return is_common(key, max_values, constant->consttype,
+						 constant->constvalue);
 
 	array = DatumGetArrayTypeP(constant->constvalue);
 	iterator = array_create_iterator(array, 0, NULL);
 	while (array_iterate(iterator, &value, &is_null))
 	{
-		if (is_null || !is_common(key, ARR_ELEMTYPE(array), value))
+		if (is_null || !is_common(key, max_values, ARR_ELEMTYPE(array), value))
 			return false;
 	}
 	return true;
@@ -123,7 +139,8 @@ has_constant(Node *node, void *arg)
 static bool
 reveals_too_much(Node *node, void *arg)
 {
-	QbTable *table = arg;
+	const Allowance *allowance = arg;
+	QbTable *table = allowance->table;
 	bool is_list = IsA(node, ScalarArrayOpExpr);
 	List *operands;
 	Node *constant;
@@ -148,7 +165,8 @@ reveals_too_much(Node *node, void *arg)
 		key = qb_model_key(table, lsecond(operands));
 	}
 	return !IsA(constant, Const) || key->attnum <= 0 ||
-		   !all_common(key, (Const *) constant, is_list);
+		   !all_common(key, allowance->max_values, (Const *) constant,
+					   is_list);
 }
 
 static bool
@@ -226,7 +244,8 @@ is_one_call_repeated(const QbQuery *query, List *other_accesses)
 		foreach_ptr(QbCondition, condition, access->conditions)
 		{
 			if (condition->use == QB_USE_POINT && condition->clause != NULL &&
-				reveals_too_much(condition->clause, access->table))
+				reveals_too_much(condition->clause,
+								 &(Allowance){access->table, FEW_VALUES}))
 				return true;
 		}
 	}
@@ -236,8 +255,13 @@ is_one_call_repeated(const QbQuery *query, List *other_accesses)
 void
 qb_predicate_find_fixed(QbQuery *query, List *other_accesses)
 {
-	bool trust_constants = query->statement->calls >= CALLS_TO_TRUST &&
-						   !is_one_call_repeated(query, other_accesses);
+	int max_values = 0;
+
+	if (query->statement->calls >= CALLS_TO_TRUST &&
+		!is_one_call_repeated(query, other_accesses))
+		max_values = FEW_VALUES;
+	else if (query->statement->calls >= CALLS_TO_TRUST_STATUS)
+		max_values = STATUS_VALUES;
 
 	foreach_ptr(QbAccess, access, query->accesses)
 	{
@@ -251,10 +275,10 @@ qb_predicate_find_fixed(QbQuery *query, List *other_accesses)
 
 			condition->is_fixed =
 				clause != NULL && qb_model_columns_of(clause) != NULL &&
-				(trust_constants || !has_constant(clause, NULL)) &&
 				qb_fit_expression_is_safe(clause) &&
 				all_have(other_accesses, access->table, clause, NULL) &&
-				!reveals_too_much(clause, access->table);
+				!reveals_too_much(clause,
+								  &(Allowance){access->table, max_values});
 		}
 	}
 }

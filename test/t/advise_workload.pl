@@ -27,6 +27,7 @@ sub begin_scene
 			   floor(random() * 3000)::int AS queue,
 			   floor(random() * 100000)::int AS due,
 			   floor(random() * 3000)::int AS tries,
+			   floor(random() * 30)::int AS shift,
 			   CASE WHEN random() < 0.02 THEN 'stuck' ELSE 'done' END AS state,
 			   CASE WHEN n % 50 = 0 THEN 'secret' ELSE md5(n::text) END
 				   ::varchar(32) AS token,
@@ -143,8 +144,8 @@ repeat($node, 12,
 unlike(advice(), qr/secret|^$/, 'nor one from a column with many values');
 
 begin_scene();
-repeat($node, 12, sprintf $by_state, q{'stuck' AND owner = 5});
-unlike(advice(), qr/stuck|^$/, 'nor one from a single call repeated');
+repeat($node, 12, 'SELECT note FROM jobs WHERE shift = 3 AND owner = 5');
+unlike(advice(), qr/shift = 3|^$/, 'nor one from a single call repeated');
 
 begin_scene();
 repeat($node, 12, sprintf $by_state, q{'stuck'});
