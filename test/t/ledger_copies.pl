@@ -25,12 +25,14 @@ $primary->safe_psql(
 	FROM generate_series(1, 50000) n;
 	CREATE TABLE people AS SELECT n AS id, n AS twin, n AS triplet
 	FROM generate_series(1, 600) n;
-	CREATE TABLE visits AS SELECT n * 7 AS person FROM generate_series(1, 6000) n;
+	CREATE TABLE visits AS SELECT n AS person, n AS twin, n AS triplet
+	FROM generate_series(1, 900) n;
 	VACUUM ANALYZE});
 
 # No statistics describe a comparison of two columns.
-my $join = 'SELECT count(*) FROM people p WHERE id = twin AND twin + 0 = triplet
-	AND NOT EXISTS (SELECT FROM visits WHERE person = p.id)';
+my $join = 'SELECT count(*) FROM people p JOIN visits v ON person = id
+	WHERE id + 0 = p.twin AND p.twin + 0 = p.triplet
+	AND person + 0 = v.twin AND v.twin + 0 = v.triplet';
 repeat($primary, 3, $join);
 repeat(
 	$primary, 12,
