@@ -10,7 +10,7 @@ top := $(patsubst %/,%,$(dir $(firstword $(MAKEFILE_LIST))))
 
 sources := $(sort $(wildcard $(top)/src/*.c $(top)/src/*/*.c))
 OBJS = $(sources:$(top)/%.c=%.o)
-DATA_built = sql/query_booster--0.1.sql
+DATA = sql/query_booster--0.1.sql
 PG_CPPFLAGS = -I$(top)/src
 EXTRA_CLEAN = tmp_check
 NO_INSTALLCHECK = 1
@@ -33,13 +33,11 @@ srcdir := $(top)
 override VPATH =
 vpath %.c $(top)
 vpath %.control $(top)
+vpath %.sql $(top)
 
 $(OBJS) $(OBJS:.o=.bc): $(wildcard $(top)/src/*/*.h) | $(sort $(dir $(OBJS)))
 
-$(DATA_built): $(sort $(wildcard $(top)/sql/parts/*.sql)) | sql/
-	cat $^ > $@
-
-$(sort $(dir $(OBJS))) sql/:
+$(sort $(dir $(OBJS))):
 	$(MKDIR_P) $@
 endif
 

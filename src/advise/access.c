@@ -30,7 +30,6 @@
 #include "advise/access.h"
 #include "advise/fit.h"
 #include "base/compat.h"
-#include "base/compat_lead.h"
 
 /* An OR with more arms than this is left to a sequential scan. */
 #define MAX_OR_ARMS 16

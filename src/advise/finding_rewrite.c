@@ -23,7 +23,7 @@
 #include "utils/ruleutils.h"
 
 #include "advise/finding_rewrite.h"
-#include "base/compat_findings.h"
+#include "base/compat.h"
 #include "base/settings.h"
 #include "workload/token.h"
 

@@ -15,7 +15,7 @@
 #include "utils/timestamp.h"
 
 #include "advise/finding_kind.h"
-#include "base/compat_replay.h"
+#include "base/compat.h"
 #include "base/settings.h"
 #include "base/table.h"
 #include "registry/mark.h"

@@ -19,7 +19,6 @@
 
 #include "advise/fit_internal.h"
 #include "base/compat.h"
-#include "base/compat_build.h"
 
 #define QB_USUAL_GUARD_BYTES 256
 #define QB_LEAST_GUARD_BYTES 32

@@ -23,7 +23,6 @@
 #include "utils/syscache.h"
 
 #include "base/compat.h"
-#include "base/compat_build.h"
 #include "base/settings.h"
 #include "base/table.h"
 

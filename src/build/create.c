@@ -35,7 +35,6 @@
 #include "advise/fit.h"
 #include "base/attempt.h"
 #include "base/compat.h"
-#include "base/compat_build.h"
 #include "base/progress.h"
 #include "base/table.h"
 #include "build/build.h"

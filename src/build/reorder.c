@@ -25,7 +25,6 @@
 #include "utils/syscache.h"
 
 #include "base/compat.h"
-#include "base/compat_reorder.h"
 #include "base/progress.h"
 #include "base/table.h"
 #include "build/reorder.h"

@@ -20,8 +20,6 @@
 #include "utils/syscache.h"
 
 #include "base/compat.h"
-#include "base/compat_build.h"
-#include "base/compat_reorder.h"
 #include "build/reorder_internal.h"
 #include "build/step.h"
 

@@ -30,7 +30,6 @@
 #include "utils/timestamp.h"
 
 #include "base/compat.h"
-#include "base/compat_reorder.h"
 #include "base/statefile.h"
 #include "build/reorder.h"
 #include "build/reorder_internal.h"

@@ -18,7 +18,7 @@
 #include "utils/resowner.h"
 #include "utils/timestamp.h"
 
-#include "base/compat_reorder.h"
+#include "base/compat.h"
 #include "base/shmem.h"
 #include "build/reorder.h"
 #include "build/reorder_internal.h"

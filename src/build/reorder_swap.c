@@ -21,7 +21,6 @@
 #include "utils/syscache.h"
 
 #include "base/compat.h"
-#include "base/compat_reorder.h"
 #include "build/reorder_internal.h"
 
 /* A copy of the relation's pg_class row, locked until store_class(). */

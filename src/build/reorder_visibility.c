@@ -14,7 +14,7 @@
 #include "storage/bufmgr.h"
 #include "storage/procarray.h"
 
-#include "base/compat_reorder.h"
+#include "base/compat.h"
 #include "build/reorder_internal.h"
 
 /* The tuple at offset, or NULL if that line pointer has none. */

@@ -24,7 +24,6 @@
 #include "tcop/utility.h"
 
 #include "base/compat.h"
-#include "base/compat_capture.h"
 #include "base/install.h"
 #include "base/settings.h"
 #include "capture/call.h"

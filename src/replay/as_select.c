@@ -18,7 +18,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "base/compat_replay.h"
+#include "base/compat.h"
 #include "replay/as_select.h"
 
 static SelectStmt *convert(Node *statement, bool returns_rows,

@@ -17,7 +17,7 @@
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
-#include "base/compat_replay.h"
+#include "base/compat.h"
 #include "replay/as_select.h"
 #include "replay/replay.h"
 #include "replay/sandbox.h"

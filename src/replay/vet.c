@@ -27,7 +27,7 @@
 #include "utils/rel.h"
 #include "utils/typcache.h"
 
-#include "base/compat_replay.h"
+#include "base/compat.h"
 #include "replay/sandbox.h"
 #include "replay/vet.h"
 

@@ -15,7 +15,7 @@
 #include "optimizer/pathnode.h"
 #include "utils/selfuncs.h"
 
-#include "base/compat_steer.h"
+#include "base/compat.h"
 #include "steer/overflow.h"
 
 static bool

@@ -13,7 +13,7 @@
 #include "utils/plancache.h"
 #include "utils/varlena.h"
 
-#include "base/compat_steer.h"
+#include "base/compat.h"
 #include "steer/plan_settings.h"
 
 /* For the numeric ones.  The join search is exponential in its limits. */

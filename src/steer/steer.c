@@ -19,7 +19,7 @@
 #include "utils/selfuncs.h"
 #include "utils/syscache.h"
 
-#include "base/compat_steer.h"
+#include "base/compat.h"
 #include "registry/ledger.h"
 #include "registry/mark.h"
 #include "steer/length_guard.h"

@@ -11,7 +11,7 @@
 #include "libpq/pqmq.h"
 #include "utils/guc.h"
 
-#include "base/compat_launcher.h"
+#include "base/compat.h"
 #include "worker/channel.h"
 
 #define QUEUE_BYTES (64 * 1024)

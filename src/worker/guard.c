@@ -67,7 +67,7 @@ is_guarded(const Node *statement)
 }
 
 static DefElem *
-find_option(List *options, const char *name)
+find_definition(List *options, const char *name)
 {
 	foreach_node(DefElem, option, options)
 	{
@@ -156,7 +156,7 @@ before_statement(Node *statement, QbGuardState *state)
 	else if (IsA(statement, CreatedbStmt))
 	{
 		DefElem *source =
-			find_option(((CreatedbStmt *) statement)->options, "template");
+			find_definition(((CreatedbStmt *) statement)->options, "template");
 
 		if (source != NULL)
 			vacate_database(defGetString(source));
@@ -165,7 +165,7 @@ before_statement(Node *statement, QbGuardState *state)
 	{
 		AlterDatabaseStmt *alter = (AlterDatabaseStmt *) statement;
 
-		if (find_option(alter->options, "tablespace") != NULL)
+		if (find_definition(alter->options, "tablespace") != NULL)
 			vacate_database(alter->dbname);
 	}
 	else if (IsA(statement, RenameStmt) &&

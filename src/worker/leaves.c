@@ -21,7 +21,6 @@
 #include "utils/timestamp.h"
 
 #include "base/compat.h"
-#include "base/compat_cycle.h"
 #include "base/settings.h"
 #include "base/statefile.h"
 #include "base/table.h"

@@ -19,7 +19,7 @@
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
-#include "base/compat_launcher.h"
+#include "base/compat.h"
 #include "base/install.h"
 #include "base/table.h"
 #include "worker/activity.h"

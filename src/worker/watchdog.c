@@ -16,7 +16,7 @@
 #include "utils/fmgrprotos.h"
 #include "utils/timestamp.h"
 
-#include "base/compat_launcher.h"
+#include "base/compat.h"
 #include "base/settings.h"
 #include "worker/slot.h"
 #include "worker/watchdog.h"

@@ -24,7 +24,6 @@
 #include "utils/syscache.h"
 
 #include "base/compat.h"
-#include "base/compat_capture.h"
 #include "base/settings.h"
 #include "base/table.h"
 #include "workload/document.h"
