@@ -29,7 +29,6 @@
 #include "base/progress.h"
 #include "base/settings.h"
 #include "base/table.h"
-#include "registry/mark.h"
 #include "replay/sandbox.h"
 
 /* Exemplars whose row estimates are closer than this are costed as one. */
@@ -45,6 +44,7 @@
 #define MIN_PRICED_BYTES (128.0 * 1024 * 1024)
 #define SMALL_DATABASE_BYTES (512.0 * 1024 * 1024)
 
+#define SIZE_MARGIN 0.98
 #define REFINEMENT_MS 120000
 
 typedef struct Request
@@ -286,12 +286,10 @@ begin_request(Request *request, const QbRegistry *registry)
 	request->registry = registry;
 	request->advice = palloc0(sizeof(QbAdvice));
 	request->budget_share = Min(Max(share, 0.5), 1);
-	request->free_bytes = budget;
-	foreach_ptr(QbOptimization, record, registry->optimizations)
-	{
-		if (record->state == QB_STATE_ACTIVE && QB_KIND_IS_INDEX(record->kind))
-			request->free_bytes -= (double) qb_mark_bytes(record);
-	}
+
+	/* Leave a little for sizes that were underestimated. */
+	request->free_bytes =
+		SIZE_MARGIN * (double) qb_registry_free_bytes(registry);
 }
 
 QbAdvice *

@@ -10,6 +10,8 @@
 #include "utils/timestamp.h"
 
 #include "base/compat.h"
+#include "base/settings.h"
+#include "base/table.h"
 #include "registry/journal.h"
 #include "registry/ledger.h"
 #include "registry/reconcile.h"
@@ -329,4 +331,17 @@ qb_registry_keep_tracks(QbRegistry *registry, List *statements)
 	hash_destroy(registry->track_index);
 	registry->track_index = NULL;
 	MemoryContextSwitchTo(caller);
+}
+
+int64
+qb_registry_free_bytes(const QbRegistry *registry)
+{
+	int64 bytes = qb_settings_storage_budget(qb_table_database_bytes());
+
+	foreach_ptr(QbOptimization, optimization, registry->optimizations)
+	{
+		if (optimization->state == QB_STATE_ACTIVE)
+			bytes -= qb_mark_bytes(optimization);
+	}
+	return bytes;
 }

@@ -113,6 +113,9 @@ extern void qb_registry_set_state(QbRegistry *registry,
 								  QbOptimization *optimization, QbState state,
 								  const char *reason);
 
+/* What the active indexes leave of storage_budget.  Needs a transaction. */
+extern int64 qb_registry_free_bytes(const QbRegistry *registry);
+
 /* The statement's track, added if it has none. */
 extern QbTrack *qb_registry_track(QbRegistry *registry,
 								  const QbStatementKey *key);

@@ -199,6 +199,12 @@ try_recommendations(QbCycle *cycle, Round *round)
 	foreach_ptr(QbOptimization, optimization, chosen)
 		round->tried = lappend_int(round->tried, optimization->id);
 
+	if (chosen != NIL)
+	{
+		qb_step_begin();
+		cycle->free_bytes = qb_registry_free_bytes(cycle->registry);
+		qb_step_commit();
+	}
 	while (chosen != NIL && !cycle->stopping)
 		qb_task_run(cycle, try_set,
 					take_group(&chosen, share_statement_or_table));

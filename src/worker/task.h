@@ -23,6 +23,7 @@ typedef struct QbCycle
 
 	/* Verdicts have outdated the advice on statements seen after this. */
 	TimestampTz advise_since;
+	int64 free_bytes; /* of storage_budget, while trials are run */
 } QbCycle;
 
 typedef struct QbFailure

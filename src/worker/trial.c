@@ -16,9 +16,12 @@
 #include "base/table.h"
 #include "build/brakes.h"
 #include "build/build.h"
+#include "registry/mark.h"
 #include "worker/ordering.h"
 #include "worker/track.h"
 #include "worker/trial.h"
+
+#define OVER_BUDGET "it does not fit in query_booster.storage_budget"
 
 typedef struct Trial
 {
@@ -134,17 +137,36 @@ judge_and_publish(QbCycle *cycle, void *arg)
 		qb_task_drop(cycle, loser);
 }
 
+/* The advisor keeps to the budget by estimates; sizes on disk have the say. */
+static bool
+fits_budget(const QbCycle *cycle, const QbOptimization *optimization,
+			int64 bytes)
+{
+	foreach_int(id, optimization->replaces)
+	{
+		const QbOptimization *old = qb_registry_find(cycle->registry, id);
+
+		bytes -= old != NULL ? qb_mark_bytes(old) : 0;
+	}
+	return optimization->by_person || bytes <= Max(cycle->free_bytes, 0);
+}
+
 static void
 build(QbCycle *cycle, void *arg)
 {
 	QbOptimization *optimization = arg;
 	const char *obstacle;
+	int64 bytes;
+	bool fits;
 
 	qb_step_begin();
 	obstacle = qb_table_refusal(optimization->relid);
 	if (obstacle == NULL)
 		obstacle = qb_brakes_check(optimization->relid,
 								   optimization->estimated_bytes);
+	if (obstacle == NULL &&
+		!fits_budget(cycle, optimization, optimization->estimated_bytes))
+		obstacle = OVER_BUDGET;
 	qb_step_commit();
 	if (obstacle != NULL)
 	{
@@ -161,6 +183,17 @@ build(QbCycle *cycle, void *arg)
 	qb_build_create(optimization);
 	qb_worker_set_deadline(0);
 	qb_progress_stop_point("built");
+
+	qb_step_begin();
+	bytes = qb_mark_bytes(optimization);
+	fits = fits_budget(cycle, optimization, bytes);
+	qb_step_commit();
+	if (!fits)
+	{
+		qb_trial_postpone(cycle, optimization, OVER_BUDGET);
+		return;
+	}
+	cycle->free_bytes -= bytes;
 	qb_task_decide(cycle, optimization, QB_STATE_TRIAL,
 				   "built, and hidden until it has been measured");
 }

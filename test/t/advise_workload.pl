@@ -161,4 +161,28 @@ like(verdict('due >'), qr/^not selective/, 'one keeps most rows');
 like(verdict('id ='), qr/^already efficient/, 'one has its index');
 like(verdict('LIKE'), qr/CREATE EXTENSION pg_trgm/, 'one lacks trigrams');
 
+# The estimate cannot know of values that grow after it is made.
+begin_scene();
+lookups('owner');
+stop_at($node, 'advised');
+my $caller = $node->background_psql('postgres');
+$caller->query_until(
+	qr/started/, q{
+	SET query_booster.mode = auto;
+	SET query_booster.storage_budget = '700kB';
+	\echo started
+	CALL query_booster.run();
+	});
+wait_for_stop_point($node, 'advised');
+$node->safe_psql('postgres', 'UPDATE jobs SET owner = id');
+resume($node);
+$caller->quit;
+is( $node->safe_psql(
+		'postgres', q{
+		SELECT string_agg(state, ' '), bool_or(reason ~ 'storage_budget')
+		FROM query_booster.history()
+		WHERE state <> 'recommended' OR reason ~ 'tried again'}),
+	'building recommended|t',
+	'an index that turns out too large for the budget is not kept');
+
 done_testing();
