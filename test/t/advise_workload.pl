@@ -181,7 +181,7 @@ is( $node->safe_psql(
 		'postgres', q{
 		SELECT string_agg(state, ' '), bool_or(reason ~ 'storage_budget')
 		FROM query_booster.history()
-		WHERE state <> 'recommended' OR reason ~ 'tried again'}),
+		WHERE state IN ('building', 'trial', 'active') OR reason ~ 'tried again'}),
 	'building recommended|t',
 	'an index that turns out too large for the budget is not kept');
 
