@@ -51,8 +51,10 @@ extern QbCandidate *qb_candidate_add(QbModel *model, QbCandidate *candidate);
 extern void qb_candidate_enlist(QbModel *model, QbCandidate *candidate);
 extern QbCandidate *qb_candidate_by_fake_oid(const QbModel *model, Oid oid);
 
-/* Tell the candidate and the queries whose plans it could change of each
- * other. */
+/*
+ * Tell the candidate and the queries whose plans it could change of each
+ * other.
+ */
 extern void qb_candidate_link(QbCandidate *candidate);
 
 /* Do these columns (QbColumn) begin those, read forwards or backwards? */

@@ -25,7 +25,8 @@ static const QbQuery *planned_query;
 static get_index_stats_hook_type prev_get_index_stats_hook;
 static get_relation_stats_hook_type prev_get_relation_stats_hook;
 
-/* The rows that a call keeps, or 0 unless one pattern is clearly this access.
+/*
+ * The rows that a call keeps, or 0 unless one pattern is clearly this access.
  */
 static double
 counted_rows(const QbQuery *query, const QbAccess *access)

@@ -223,7 +223,8 @@ first_of(List *list)
 	return list_truncate(list_copy(list), 1);
 }
 
-/* Keys that begin with these columns, which the access compares for equality.
+/*
+ * Keys that begin with these columns, which the access compares for equality.
  */
 static void
 offer_endings(Parts *parts, List *equalities)

@@ -26,12 +26,14 @@
 /* It takes this many calls without a change to believe in a constant. */
 #define CALLS_TO_TRUST 8
 
-/* A column with no more values is a status, which a statement seldom varies.
+/*
+ * A column with no more values is a status, which a statement seldom varies.
  */
 #define STATUS_VALUES 4
 #define CALLS_TO_TRUST_STATUS 3
 
-/* The constants that may be used: common ones of columns with so few values.
+/*
+ * The constants that may be used: common ones of columns with so few values.
  */
 typedef struct Allowance
 {

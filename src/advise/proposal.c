@@ -138,7 +138,8 @@ has_leading_key(const char *definition, QbKey *key)
 		   strchr(" ,)", columns[length + 1]) != NULL;
 }
 
-/* Was the record for the same statements?  One that names none may have been.
+/*
+ * Was the record for the same statements?  One that names none may have been.
  */
 static bool
 has_same_purpose(const QbOptimization *record, const QbCandidate *candidate)

@@ -62,7 +62,8 @@ qb_findings_readable(const QbReadable *readable)
 			 qb_settings_excludes(finding->relid)))
 			continue;
 
-		/* A trigger may handle values that the statement's role cannot read.
+		/*
+		 * A trigger may handle values that the statement's role cannot read.
 		 */
 		if (finding->sql_has_constants && !qb_listing_may_see_all())
 			finding->sql = NULL;

@@ -74,7 +74,8 @@ request(FunctionCallInfo fcinfo, QbJobKind kind)
 	qb_request_run(&job);
 	SPI_finish();
 
-	/* What follows in this transaction is planned with the worker's changes.
+	/*
+	 * What follows in this transaction is planned with the worker's changes.
 	 */
 	AcceptInvalidationMessages();
 	PG_RETURN_VOID();

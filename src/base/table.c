@@ -186,7 +186,8 @@ qb_table_database_bytes(void)
 	return pages * BLCKSZ;
 }
 
-/* Has the catalog a row for the table, that passes the test if there is one?
+/*
+ * Has the catalog a row for the table, that passes the test if there is one?
  */
 static bool
 has_row(Oid catalog_id, Oid index, AttrNumber column, Oid relid,

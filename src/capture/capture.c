@@ -4,8 +4,8 @@
  *
  * Most calls pay for a choice in ExecutorStart and a timer in ExecutorRun, and
  * leave nothing behind.  A call is followed if it is chosen, if it is a
- *cursor, or from the moment that it proves slow.  It is recorded as soon as it
- *has produced its last row, while its parameters are sure to be valid.
+ * cursor, or from the moment that it proves slow.  It is recorded as soon as
+ * it has produced its last row, while its parameters are sure to be valid.
  *
  * A cancelled call never returns.  It is recorded from an error context
  * callback, which runs before anything is unwound, so nothing is caught.

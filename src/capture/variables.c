@@ -249,7 +249,8 @@ skip_name(QbTokenizer *tokens, const char **end)
 	}
 }
 
-/* If this is PL/pgSQL's "target := value" or "target = value", skip to value.
+/*
+ * If this is PL/pgSQL's "target := value" or "target = value", skip to value.
  */
 static void
 skip_assignment_target(QbTokenizer *tokens, bool starts_with_reference)

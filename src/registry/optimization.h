@@ -85,7 +85,8 @@ typedef struct QbOptimization
 	double wasted_ms; /* time that it would have saved so far */
 	double write_ms;  /* time that it would have cost writes meanwhile */
 
-	/* From measurement: per call, summed over the statements that it serves.
+	/*
+	 * From measurement: per call, summed over the statements that it serves.
 	 */
 	double before_ms;
 	double after_ms;

@@ -30,7 +30,8 @@ typedef struct QbNote
 	char *text; /* never holds constants */
 } QbNote;
 
-/* A statement's lifetime counters at one time, for the watch and for charts.
+/*
+ * A statement's lifetime counters at one time, for the watch and for charts.
  */
 typedef struct QbReading
 {

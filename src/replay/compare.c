@@ -158,7 +158,8 @@ time_allowed(const Duel *duel, const PlanRuns *runs)
 	return qb_timings_cut_off(rival_ms);
 }
 
-/* Get at least one of the plans to finish, and the other to fall far behind.
+/*
+ * Get at least one of the plans to finish, and the other to fall far behind.
  */
 static bool
 race(const Duel *duel)

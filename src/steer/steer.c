@@ -102,7 +102,8 @@ find_index(const RelOptInfo *rel, const ObjectAddress *object)
 	return NULL;
 }
 
-/* Something of ours bears on a cursor's plan: this index, unless it is NULL.
+/*
+ * Something of ours bears on a cursor's plan: this index, unless it is NULL.
  */
 static void
 show_to_cursor(const PlannerInfo *root, IndexOptInfo *index)
@@ -288,7 +289,8 @@ toggle_settings(const Planning *planning)
 		qb_plan_settings_toggle(planning->settings);
 }
 
-/* A cursor that one of our objects has deprived of its sort stores its rows.
+/*
+ * A cursor that one of our objects has deprived of its sort stores its rows.
  */
 static PlannedStmt *
 make_plan(const Planning *planning, Query *query, ParamListInfo params)

@@ -92,7 +92,8 @@ vacate_database(const char *name)
 	return database;
 }
 
-/* What CREATE TABLE (LIKE) copies is the user's, even if named qb_something.
+/*
+ * What CREATE TABLE (LIKE) copies is the user's, even if named qb_something.
  */
 static void
 remove_copied_mark(char **comment)

@@ -175,7 +175,8 @@ qb_guard_before_partitioned_index(const IndexStmt *statement)
 	return marks;
 }
 
-/* The user relies on an index that is part of theirs, or orders their table.
+/*
+ * The user relies on an index that is part of theirs, or orders their table.
  */
 void
 qb_guard_give_up_adopted(List *marks)
@@ -261,8 +262,10 @@ qb_guard_after_alter_table(const AlterTableStmt *statement)
 	{
 		switch (command->subtype)
 		{
-				/* What was measured on the table alone says nothing of its new
-				 * root. */
+				/*
+				 * What was measured on the table alone says nothing of its new
+				 * root.
+				 */
 			case AT_AttachPartition:
 				drop_from_attached(statement,
 								   castNode(PartitionCmd, command->def));
@@ -276,7 +279,8 @@ qb_guard_after_alter_table(const AlterTableStmt *statement)
 						   is_stranded);
 				break;
 
-			/* Statistics that stayed with the old owner would block DROP ROLE.
+			/*
+			 * Statistics that stayed with the old owner would block DROP ROLE.
 			 */
 			case AT_ChangeOwner:
 				qb_object_follow_owner(altered_table(statement));

@@ -52,7 +52,8 @@ static TimestampTz saved_at;
 static TimestampTz charged_at;
 static TimestampTz no_start_before;
 
-/* Unused time in the duty window; work uses it up 1 / max_duty times as fast.
+/*
+ * Unused time in the duty window; work uses it up 1 / max_duty times as fast.
  */
 static double rest_ms = DUTY_WINDOW_MS;
 
@@ -266,7 +267,8 @@ launch(TimestampTz now)
 	return now;
 }
 
-/* Returns whether there is no worker, and none can start until it is undone.
+/*
+ * Returns whether there is no worker, and none can start until it is undone.
  */
 static bool
 set_saving(bool saving)

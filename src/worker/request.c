@@ -240,7 +240,8 @@ qb_request_run(const QbJob *job)
 		start_worker(request);
 		relay_messages(request);
 
-		/* Its statistics are flushed, and its process free, when it is gone.
+		/*
+		 * Its statistics are flushed, and its process free, when it is gone.
 		 */
 		InvalidateCatalogSnapshot();
 		(void) WaitForBackgroundWorkerShutdown(request->worker);

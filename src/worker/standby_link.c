@@ -35,8 +35,10 @@ qb_link_option_catalog(const char *name)
 	while (option->keyword != NULL && strcmp(option->keyword, name) != 0)
 		option++;
 
-	/* "D" marks options for debugging.  "*" marks secrets, and everyone can
-	 * read a server's options. */
+	/*
+	 * "D" marks options for debugging.  "*" marks secrets, and everyone can
+	 * read a server's options.
+	 */
 	if (option->keyword == NULL || strchr(option->dispchar, 'D') != NULL ||
 		strcmp(name, "client_encoding") == 0)
 		catalog = InvalidOid;

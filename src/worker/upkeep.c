@@ -40,7 +40,8 @@ untuned_ms(const QbOptimization *optimization, const QbTrack *track)
 			   first->total_ms / Max(first->calls, 1));
 }
 
-/* Credit the calls since the last reading, shared among all that serve them.
+/*
+ * Credit the calls since the last reading, shared among all that serve them.
  */
 static void
 count_savings(QbCycle *cycle, QbOptimization *optimization, List *served)

@@ -13,7 +13,8 @@
 /* The latest arrivals are evicted last, so that they get to run again. */
 #define PROTECTED_ADMISSIONS 16
 
-/* What a call counts for, however quick: a quick statement is worth knowing.
+/*
+ * What a call counts for, however quick: a quick statement is worth knowing.
  */
 #define CALL_WORTH_MS 0.1
 

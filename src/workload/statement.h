@@ -131,7 +131,8 @@ typedef struct QbStatement
 /* Does the statement read or write this table, a root? */
 extern bool qb_statement_touches(const QbStatement *statement, Oid relid);
 
-/* Are they on one table, with the same filters?  Filters are in column order.
+/*
+ * Are they on one table, with the same filters?  Filters are in column order.
  */
 extern bool qb_pattern_matches(const QbPattern *a, const QbPattern *b);
 
