@@ -1,7 +1,6 @@
 /*
  * fit_index.c
- *	  The operator classes that take every value, and the check of a whole
- *index.
+ *	  Which operator classes take every value, and the check of an index.
  */
 #include "postgres.h"
 
