@@ -27,6 +27,9 @@
 #define REVIEW_LIFETIME_MS (SECS_PER_HOUR * 1000)
 #define CHANGE_FACTOR 2
 
+/* For a person, a statement as quick as this is always reviewed afresh. */
+#define QUICK_REVIEW_MS 100
+
 typedef struct Reviewing
 {
 	const QbStatement *statement; /* NULL for the tables */
@@ -76,13 +79,26 @@ review_task(QbCycle *cycle, void *arg)
 }
 
 static bool
+changed_layout(const QbCycle *cycle)
+{
+	List *events = cycle->registry->events;
+
+	return events != NIL &&
+		   ((QbEvent *) llast(events))->at >= cycle->started_at;
+}
+
+static bool
 is_due(const QbCycle *cycle, const QbReview *last,
 	   const QbStatement *statement)
 {
 	bool is_old;
 
-	if (cycle->asked || last == NULL)
+	if (last == NULL)
 		return true;
+	if (cycle->asked)
+		return statement == NULL || statement->recent_ms < QUICK_REVIEW_MS ||
+			   statement->last_seen > last->reviewed_at ||
+			   changed_layout(cycle);
 	is_old = TimestampDifferenceExceeds(last->reviewed_at, cycle->started_at,
 										REVIEW_LIFETIME_MS);
 	if (statement == NULL)
