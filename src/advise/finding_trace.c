@@ -18,6 +18,9 @@
 /* Instrumentation and a busy machine can slow a run by this much. */
 #define TIMEOUT_FACTOR 4
 
+/* A variant may do far more than the statement, as when it fills a rollup. */
+#define VARIANT_FACTOR 10
+
 static QbPlanStep *
 add_step(QbTrace *trace, PlanState *node)
 {
@@ -125,6 +128,9 @@ qb_trace_variant(const QbTrace *trace, const char *sql, const char *setting,
 
 	*statement = *trace->replay->statement;
 	*exemplar = *trace->replay->exemplar;
+
+	/* The recorded time may be from before the statement was tuned. */
+	exemplar->elapsed_ms = VARIANT_FACTOR * trace->ms;
 	if (sql != NULL)
 	{
 		statement->key.shape = 0;

@@ -61,7 +61,7 @@ sql(<<~'SQL');
 $primary->backup('backup');
 my $standby = PostgreSQL::Test::Cluster->new('standby');
 $standby->init_from_backup($primary, 'backup', has_streaming => 1);
-$standby->append_conf('postgresql.conf', 'max_standby_streaming_delay = 0');
+$standby->append_conf('postgresql.conf', 'max_standby_streaming_delay = 2s');
 $standby->start;
 
 sub read_from
