@@ -258,6 +258,23 @@ classify(const TableScan *scan, Node *clause)
 	return condition;
 }
 
+/* Make "b > a" the same predicate as "a < b". */
+static void
+put_columns_in_order(Node *clause)
+{
+	OpExpr *op = (OpExpr *) clause;
+
+	if (is_opclause(clause) && list_length(op->args) == 2 &&
+		IsA(linitial(op->args), Var) && IsA(lsecond(op->args), Var) &&
+		linitial_node(Var, op->args)->varattno >
+			lsecond_node(Var, op->args)->varattno &&
+		OidIsValid(get_commutator(op->opno)))
+	{
+		CommuteOpExpr(op);
+		set_opfuncid(op);
+	}
+}
+
 static QbCondition *
 restriction(const TableScan *scan, Node *clause)
 {
@@ -269,6 +286,7 @@ restriction(const TableScan *scan, Node *clause)
 		bms_is_subset(pull_varnos(scan->root, clause), scan->rel->relids))
 		condition->clause =
 			qb_model_import(scan->access->table, scan->relid, clause);
+	put_columns_in_order(condition->clause);
 	return condition;
 }
 

@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "utils/timestamp.h"
+
 #include "advise/candidate.h"
 #include "advise/sample.h"
 #include "advise/scatter.h"
@@ -16,16 +18,25 @@
 /* Rows this well packed have little to gain. */
 #define PACKED_DENSITY 0.8
 
+#define REST_AFTER_BAN (30 * USECS_PER_DAY)
+
 static bool
 may_be_ordered(const QbTable *table)
 {
 	bool has_quiet_leaf = false;
 
-	/* One order at a time, or two workloads would take turns. */
 	foreach_ptr(QbOptimization, record, table->records)
 	{
-		if (record->kind == QB_KIND_ORDERING &&
-			record->state == QB_STATE_ACTIVE)
+		if (record->kind != QB_KIND_ORDERING)
+			continue;
+
+		/* One order at a time, or two workloads would take turns. */
+		if (record->state == QB_STATE_ACTIVE)
+			return false;
+
+		/* A rewrite is too dear to work through the runners-up. */
+		if (record->state == QB_STATE_BANNED &&
+			GetCurrentTimestamp() < record->state_since + REST_AFTER_BAN)
 			return false;
 	}
 	foreach_ptr(QbLeaf, leaf, table->leaves)

@@ -35,6 +35,9 @@
 /* What btcostestimate() takes off the correlation of a first column. */
 #define MULTICOLUMN_DISCOUNT 0.75
 
+/* Turning to another cached page takes about as long as this many rows. */
+#define PAGE_SWITCH_COST 15
+
 /* Under an ordering, BRIN works on keys that are packed this tightly. */
 #define BRIN_DENSITY 0.9
 
@@ -90,6 +93,23 @@ leading_key(const QbLeaf *leaf, const IndexOptInfo *index)
 }
 
 /*
+ * The planner charges for reading a page, but not for coming back to it.  That
+ * is what an index scan pays when an ordering breaks up the order it followed.
+ */
+static Cost
+added_page_switches(const IndexPath *path, QbKey *key,
+					const QbCandidate *ordering, double selectivity)
+{
+	double lost_density = qb_scatter_density(key, NULL, 0) -
+						  qb_scatter_density(key, ordering, 0);
+
+	if (path->path.pathtype == T_IndexOnlyScan || lost_density <= 0)
+		return 0;
+	return selectivity * path->indexinfo->rel->tuples * lost_density *
+		   PAGE_SWITCH_COST * cpu_tuple_cost;
+}
+
+/*
  * The planner charges for heap pages between the cases of scattered and packed
  * rows, by the square of the correlation.  Under an ordering, give it the
  * one that yields the pages which the sample predicts.
@@ -119,6 +139,9 @@ cost_btree(PlannerInfo *root, IndexPath *path, double loop_count,
 	*correlation = 0;
 	if ((key = leading_key(leaf, path->indexinfo)) == NULL)
 		return;
+
+	*total_cost +=
+		added_page_switches(path, key, ordering_of(leaf), *selectivity);
 
 	share = Min(Max(*selectivity, 1e-9), 0.5);
 	scattered = qb_scatter_page_share(leaf->table, share, share);
