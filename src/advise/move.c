@@ -195,15 +195,16 @@ qb_move_weigh(QbSearch *search, QbMove *move)
 	list_free(unused);
 }
 
+/* An index that stands frees no room until its successor has proved itself. */
 static double
 added_bytes(const QbMove *move)
 {
 	double bytes = 0;
 
 	foreach_ptr(QbCandidate, candidate, move->added)
-		bytes += candidate->bytes;
+		bytes += candidate->existing_id == 0 ? candidate->bytes : 0;
 	foreach_ptr(QbCandidate, candidate, move->removed)
-		bytes -= candidate->bytes;
+		bytes -= candidate->existing_id == 0 ? candidate->bytes : 0;
 	return bytes;
 }
 

@@ -142,12 +142,6 @@ static bool
 fits_budget(const QbCycle *cycle, const QbOptimization *optimization,
 			int64 bytes)
 {
-	foreach_int(id, optimization->replaces)
-	{
-		const QbOptimization *old = qb_registry_find(cycle->registry, id);
-
-		bytes -= old != NULL ? qb_mark_bytes(old) : 0;
-	}
 	return optimization->by_person || bytes <= Max(cycle->free_bytes, 0);
 }
 
