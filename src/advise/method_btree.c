@@ -335,6 +335,28 @@ suggest_btrees(const QbAccess *access)
 	return candidates;
 }
 
+/*
+ * A column that is stored anyway costs nothing more as a key.  Returns the
+ * longest key that some statement asked for and these columns can make.
+ */
+static List *
+extend_key(List *columns, const Bitmapset *stored)
+{
+	const QbTable *table = ((QbColumn *) linitial(columns))->key->table;
+	List *longest = columns;
+
+	foreach_ptr(QbCandidate, other, table->candidates)
+	{
+		if (other->method == &qb_method_btree && !other->is_covering &&
+			list_length(other->columns) > list_length(longest) &&
+			qb_candidate_is_prefix(columns, other->columns) &&
+			((QbColumn *) llast(other->columns))->key->attnum > 0 &&
+			bms_is_subset(qb_candidate_stored_columns(other), stored))
+			longest = other->columns;
+	}
+	return longest;
+}
+
 QbCandidate *
 qb_candidate_merge(const QbCandidate *a, const QbCandidate *b)
 {
@@ -342,8 +364,7 @@ qb_candidate_merge(const QbCandidate *a, const QbCandidate *b)
 		list_length(b->columns) > list_length(a->columns) ? b : a;
 	List *predicate = NIL;
 	Bitmapset *wanted;
-	QbCandidate keys_only = {.method = &qb_method_btree,
-							 .columns = longer->columns};
+	QbCandidate keys_only = {.method = &qb_method_btree};
 
 	if (a->method != &qb_method_btree || b->method != &qb_method_btree ||
 		!qb_candidate_is_prefix(first_of(a->columns), b->columns))
@@ -364,8 +385,9 @@ qb_candidate_merge(const QbCandidate *a, const QbCandidate *b)
 	if (!bms_is_subset(wanted, a->table->columns_read))
 		return NULL;
 
+	keys_only.columns = extend_key(longer->columns, wanted);
 	wanted = bms_del_members(wanted, qb_candidate_stored_columns(&keys_only));
-	return make_btree(longer->columns, keys_for(a->table, wanted), predicate,
+	return make_btree(keys_only.columns, keys_for(a->table, wanted), predicate,
 					  a->is_covering || b->is_covering ||
 						  !bms_is_empty(wanted));
 }
