@@ -17,6 +17,7 @@
 
 #include "base/compat.h"
 #include "base/settings.h"
+#include "build/step.h"
 #include "worker/ordering_judge.h"
 
 /* A ratio of times that is believed without the support of buffers. */
@@ -26,6 +27,8 @@
 #define STATEMENT_BUDGET_MS 1500.0
 
 #define MAX_RUNS 5
+#define DOUBT_RUNS 10
+#define DOUBT_PAUSE_MS 100
 #define MIN_LOSS_MS 0.05
 
 /* The runs of one exemplar in one order. */
@@ -289,8 +292,11 @@ probe_after(const QbOrderingJudge *judge, Probe *probe, Oid leaf)
 	probe->after = run_series(replay, &judge->with_set, leaf, limit_ms);
 
 	/* With no more buffers read, a loss is likelier to be a busy spell. */
-	for (int i = 0; i < MAX_RUNS && loses(probe) && !reads_more(probe); i++)
+	for (int i = 0; i < DOUBT_RUNS && loses(probe) && !reads_more(probe); i++)
+	{
+		qb_step_sleep(DOUBT_PAUSE_MS);
 		run_once(replay, &judge->with_set, leaf, limit_ms, &probe->after);
+	}
 
 	if (!loses(probe))
 		return;
@@ -342,6 +348,7 @@ find_objection(QbOrderingJudge *judge, Oid leaf)
 {
 	MemoryContext scratch = AllocSetContextCreate(
 		CurrentMemoryContext, "query_booster probe", ALLOCSET_DEFAULT_SIZES);
+	const Probe *loser = NULL;
 	double saved_ms = 0;
 
 	foreach_ptr(Forecast, forecast, judge->forecasts)
@@ -354,15 +361,19 @@ find_objection(QbOrderingJudge *judge, Oid leaf)
 		probe_after(judge, probe, leaf);
 		MemoryContextSwitchTo(judge->context);
 		MemoryContextReset(scratch);
-		judge->in_doubt = loses(probe) && !reads_more(probe);
+
+		/* A loss that buffers bear out settles it; one in doubt does not. */
 		if (loses(probe))
-			return psprintf(
-				"slower: in the new order a statement took %.3f "
-				"ms and read %.0f buffers, against %.3f ms and "
-				"%.0f buffers",
-				probe->after.part.best_ms, probe->after.part.buffers,
-				probe->before.part.best_ms, probe->before.part.buffers);
+			loser = probe;
+		if (loser == probe && reads_more(probe))
+			break;
 	}
+	judge->in_doubt = loser != NULL && !reads_more(loser);
+	if (loser != NULL)
+		return psprintf(
+			"slower: in the new order a statement took %.3f ms and read %.0f buffers, against %.3f ms and %.0f buffers",
+			loser->after.part.best_ms, loser->after.part.buffers,
+			loser->before.part.best_ms, loser->before.part.buffers);
 
 	foreach_ptr(QbStatement, statement, judge->statements)
 		saved_ms += weigh_statement(judge, statement);
