@@ -51,6 +51,8 @@ sub state_of
 }
 
 sql(<<~'SQL');
+	CREATE FOREIGN DATA WRAPPER query_booster_standby
+		VALIDATOR query_booster.standby_validator;
 	CREATE ROLE puller LOGIN IN ROLE pg_read_all_stats;
 	CREATE ROLE alice LOGIN;
 	CREATE TABLE t AS SELECT g AS id, g % 5000 AS k FROM generate_series(1, 50000) g;
