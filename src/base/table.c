@@ -268,3 +268,16 @@ qb_table_refusal(Oid relid)
 		return "it is subscribed and has no primary key, so replication would use a half-built index";
 	return NULL;
 }
+
+double
+qb_table_catalog_rows(Oid relid)
+{
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
+	double rows;
+
+	if (!HeapTupleIsValid(tuple))
+		return 0;
+	rows = ((Form_pg_class) GETSTRUCT(tuple))->reltuples;
+	ReleaseSysCache(tuple);
+	return Max(rows, 0);
+}

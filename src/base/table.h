@@ -26,6 +26,9 @@ extern Oid qb_table_owner(Oid relid);
 /* Size on disk of one heap or index.  Takes no lock. */
 extern int64 qb_table_file_bytes(Oid relid);
 
+/* One heap's rows by the catalog's figure, or 0 if it has none. */
+extern double qb_table_catalog_rows(Oid relid);
+
 /* Size on disk of the leaves' heaps. */
 extern int64 qb_table_bytes(Oid relid);
 

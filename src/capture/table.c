@@ -105,19 +105,6 @@ qb_captured_table_column(Relation table, Oid root, int attnum)
 		NameStr(TupleDescAttr(RelationGetDescr(table), attnum - 1)->attname));
 }
 
-static double
-catalog_rows(Oid relid)
-{
-	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
-	double rows;
-
-	if (!HeapTupleIsValid(tuple))
-		return 0;
-	rows = ((Form_pg_class) GETSTRUCT(tuple))->reltuples;
-	ReleaseSysCache(tuple);
-	return Max(rows, 0);
-}
-
 double
 qb_captured_table_rows(Relation table, Oid root)
 {
@@ -136,7 +123,7 @@ qb_captured_table_rows(Relation table, Oid root)
 							  .expires = now + list_length(leaves) *
 												   SUM_USECS_PER_PARTITION};
 		foreach_oid(leaf, leaves)
-			sum->rows += catalog_rows(leaf);
+			sum->rows += qb_table_catalog_rows(leaf);
 	}
 	return sum->rows;
 }

@@ -136,19 +136,6 @@ qb_leaves_get(Oid relid)
 	return leaf;
 }
 
-double
-qb_leaves_rows(Oid relid)
-{
-	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
-	double rows;
-
-	if (!HeapTupleIsValid(tuple))
-		return 0;
-	rows = ((Form_pg_class) GETSTRUCT(tuple))->reltuples;
-	ReleaseSysCache(tuple);
-	return Max(rows, 0);
-}
-
 void
 qb_leaves_note_verdict(Oid relid, int ordering_id)
 {

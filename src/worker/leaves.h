@@ -36,9 +36,6 @@ extern bool qb_leaves_is_quiet(Oid relid);
 /* Open with AccessShareLock, or return NULL if it is gone or locked. */
 extern Relation qb_leaves_open_if_free(Oid relid);
 
-/* Rows in a heap or index, by the catalog; 0 if it does not know. */
-extern double qb_leaves_rows(Oid relid);
-
 /* Note that an ordering was tried on it.  Needs a transaction. */
 extern void qb_leaves_note_verdict(Oid relid, int ordering_id);
 

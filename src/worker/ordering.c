@@ -173,7 +173,7 @@ needs_order(QbCycle *cycle, const QbOptimization *ordering, Oid relid)
 	changed_share = (double) (leaf->writes >= leaf->writes_at_verdict
 								  ? leaf->writes - leaf->writes_at_verdict
 								  : leaf->writes) /
-					Max(qb_leaves_rows(relid), 1);
+					Max(qb_table_catalog_rows(relid), 1);
 	return changed_share >= DECAY_SHARE && !is_in_order(ordering, relid) &&
 		   (cycle->asked || decay_pays(cycle, ordering, leaf, changed_share));
 }

@@ -47,7 +47,8 @@ packed_bytes(const QbMark *mark)
 			known > 0 ? known : get_typavgwidth(get_atttype(index, i), -1);
 	}
 	ReleaseSysCache(tuple);
-	return qb_leaves_rows(index) * (MAXALIGN(width) + sizeof(ItemIdData));
+	return qb_table_catalog_rows(index) *
+		   (MAXALIGN(width) + sizeof(ItemIdData));
 }
 
 static bool

@@ -332,7 +332,7 @@ qb_task_can_tell(const QbCycle *cycle, const QbOptimization *optimization)
 	qb_step_begin();
 	leaves = qb_table_leaves(optimization->relid);
 	foreach_oid(leaf, leaves)
-		rows += qb_leaves_rows(leaf);
+		rows += qb_table_catalog_rows(leaf);
 	qb_step_commit();
 	return known.count == optimization->serves.count && rows >= qb_min_rows;
 }
