@@ -6,8 +6,8 @@
 
 #include "access/xact.h"
 #include "access/xlog.h"
-#include "executor/spi.h"
 #include "fmgr.h"
+#include "nodes/parsenodes.h"
 #include "utils/inval.h"
 
 #include "base/install.h"
@@ -68,11 +68,7 @@ request(FunctionCallInfo fcinfo, QbJobKind kind)
 	if (PG_NARGS() > 0)
 		job.id = PG_GETARG_INT64(0);
 
-	/* The commit lets go of every lock and snapshot that we came with. */
-	SPI_connect_ext(SPI_OPT_NONATOMIC);
-	SPI_commit();
 	qb_request_run(&job);
-	SPI_finish();
 
 	/*
 	 * What follows in this transaction is planned with the worker's changes.

@@ -2,13 +2,14 @@
  * request.c
  *	  Having a worker carry out a person's call.
  *
- * The worker's concurrent builds wait for every older snapshot in the
- * database, so the caller gives up even its catalog snapshot whenever it
- * sleeps.
+ * A concurrent build waits for the end of each transaction that it has seen
+ * with an older snapshot, if only for the instant of a catalog lookup.  So the
+ * caller commits whenever it sleeps, or each would wait for the other.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "executor/spi.h"
 #include "libpq/libpq.h"
 #include "libpq/pqformat.h"
 #include "libpq/pqmq.h"
@@ -50,10 +51,18 @@ typedef struct Request
 
 static bool visit_wanted;
 
+/* Lets go of every lock and snapshot. */
+static void
+start_afresh(void)
+{
+	SPI_commit();
+	InvalidateCatalogSnapshot();
+}
+
 static void
 doze(long timeout_ms)
 {
-	InvalidateCatalogSnapshot();
+	start_afresh();
 	(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
 					 timeout_ms, PG_WAIT_EXTENSION);
 	ResetLatch(MyLatch);
@@ -225,15 +234,21 @@ abandon(int code, Datum arg)
 
 	if (request->claim.number != 0)
 		qb_slot_abandon(&request->claim);
+	dsm_detach(request->segment);
 }
 
 void
 qb_request_run(const QbJob *job)
 {
-	Request *request = palloc0(sizeof(Request));
+	Request *request;
 
+	SPI_connect_ext(SPI_OPT_NONATOMIC);
+	start_afresh();
+
+	request = palloc0(sizeof(Request));
 	request->job = job;
 	request->segment = qb_channel_create(&request->queue);
+	dsm_pin_mapping(request->segment);
 
 	PG_ENSURE_ERROR_CLEANUP(abandon, PointerGetDatum(request));
 	{
@@ -243,7 +258,7 @@ qb_request_run(const QbJob *job)
 		/*
 		 * Its statistics are flushed, and its process free, when it is gone.
 		 */
-		InvalidateCatalogSnapshot();
+		start_afresh();
 		(void) WaitForBackgroundWorkerShutdown(request->worker);
 		if (!request->done)
 			ereport(ERROR, errcode(ERRCODE_OPERATOR_INTERVENTION),
@@ -254,6 +269,7 @@ qb_request_run(const QbJob *job)
 	PG_END_ENSURE_ERROR_CLEANUP(abandon, PointerGetDatum(request));
 
 	dsm_detach(request->segment);
+	SPI_finish();
 }
 
 static void

@@ -9,7 +9,7 @@
 
 /*
  * Return when the job is done in this database, passing on its notices and
- * errors.  The current transaction must hold no snapshot and no lock.
+ * errors.  Commits as it waits, so it is for a procedure that may do that.
  */
 extern void qb_request_run(const QbJob *job);
 

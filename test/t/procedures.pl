@@ -132,6 +132,14 @@ is(sql('SET ROLE alice; SELECT count(*) FROM query_booster.progress()'),
 	0, "... but not on another's table");
 wait_until($node, "SELECT backend_xmin IS NULL $caller");
 
+# A build that glimpsed the caller's catalog snapshot waits for this lock.
+my $callers_transaction = "FROM pg_locks WHERE locktype = 'virtualxid'
+	AND pid = (SELECT pid $caller)";
+my $glimpsed = sql("SELECT max(virtualxid) $callers_transaction");
+ok( $node->poll_query_until(
+		'postgres', "SELECT virtualxid <> '$glimpsed' $callers_transaction"),
+	'a waiting caller keeps no transaction open for a build to wait on');
+
 my $second = start_call('CALL query_booster.ban(7)');
 wait_until($node, "SELECT count(*) = 2 $caller AND wait_event = 'Extension'");
 is(sql('SELECT pid FROM query_booster.progress()'), $worker,
