@@ -67,7 +67,7 @@ subtest 'a bad generic plan gives way to custom ones' => sub {
 	# The first calls make the generic plan, a sequential scan, look cheap.
 	sql('CREATE TABLE jobs AS
 		 SELECT n AS id, CASE WHEN n % 50000 = 0 THEN 1 ELSE 0 END AS state
-		 FROM generate_series(1, 200000) n;
+		 FROM generate_series(1, 1000000) n;
 		 CREATE INDEX ON jobs (state) WHERE state <> 0; VACUUM ANALYZE jobs');
 	my $prepare =
 	  'PREPARE q (int) AS SELECT max(id) FROM jobs WHERE state = $1;'
