@@ -20,7 +20,7 @@
 #include "advise/choose.h"
 #include "advise/estimates.h"
 #include "advise/existing.h"
-#include "advise/group.h"
+#include "advise/memo.h"
 #include "advise/outcome.h"
 #include "advise/predicate.h"
 #include "advise/verdict.h"
@@ -51,6 +51,7 @@ typedef struct Request
 {
 	const QbRegistry *registry;
 	bool (*orderable)(Oid leaf);
+	QbMemo *memo;	/* NULL on demand */
 	bool on_demand; /* one statement, which a person asked about */
 	double budget_share;
 	double free_bytes;
@@ -67,11 +68,11 @@ is_dormant(const QbRegistry *registry, const QbStatement *statement)
 			Min(qb_expire_after_s, SECS_PER_DAY) * 500))
 		return false;
 
-	foreach_ptr(QbOptimization, record, registry->optimizations)
+	foreach_ptr(QbOptimization, record,
+				qb_registry_around(registry, statement))
 	{
 		if (record->state == QB_STATE_EXPIRED &&
-			record->state_since > statement->last_seen &&
-			qb_statement_touches(statement, record->relid))
+			record->state_since > statement->last_seen)
 			return true;
 	}
 	return GetCurrentTimestamp() - statement->last_seen >
@@ -215,7 +216,8 @@ static void
 advise_group(void *arg)
 {
 	Request *request = arg;
-	QbModel *model = qb_model_create(request->registry, request->orderable);
+	QbModel *model =
+		qb_model_create(request->registry, request->memo, request->orderable);
 	QbSearch search = {.model = model, .free_bytes = request->free_bytes};
 	double bytes = 0;
 
@@ -293,27 +295,20 @@ begin_request(Request *request, const QbRegistry *registry)
 }
 
 QbAdvice *
-qb_advise_workload(const QbRegistry *registry, List *statements,
-				   TimestampTz changed_since, bool (*orderable)(Oid leaf),
-				   List **advised_tables)
+qb_advise_groups(const QbRegistry *registry, List *groups,
+				 bool (*orderable)(Oid leaf))
 {
-	Request request = {.orderable = orderable};
-	List *groups = qb_group_statements(statements);
+	Request request = {.orderable = orderable, .memo = qb_memo_load()};
 	int done = 0;
 
 	begin_request(&request, registry);
 	foreach_ptr(QbGroup, group, groups)
 	{
-		bool has_changed = false;
 		bool has_work = false;
 		QbAttempt attempt;
 
-		foreach_ptr(QbStatement, statement, group->statements)
-			has_changed |= statement->last_seen > changed_since;
-		if (!has_changed)
-			continue;
-		*advised_tables = list_concat(*advised_tables, group->tables);
-
+		foreach_oid(relid, group->tables)
+			qb_memo_revisit(request.memo, relid);
 		foreach_ptr(QbStatement, statement, group->statements)
 			has_work = has_work || is_actionable(registry, statement);
 		qb_progress_report("advising", linitial_oid(group->tables),
@@ -329,6 +324,7 @@ qb_advise_workload(const QbRegistry *registry, List *statements,
 			qb_outcome_note(request.advice, statement,
 							"advising failed; the server log has the error");
 	}
+	qb_memo_save(request.memo);
 	return request.advice;
 }
 

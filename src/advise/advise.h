@@ -5,6 +5,7 @@
 #ifndef QB_ADVISE_ADVISE_H
 #define QB_ADVISE_ADVISE_H
 
+#include "advise/group.h"
 #include "registry/registry.h"
 
 typedef struct QbAdvice
@@ -15,17 +16,12 @@ typedef struct QbAdvice
 
 /*
  * Choose the indexes and orderings to add, given what exists and leaving out
- * what is banned, within the budget.  statements is the database's whole
- * workload; only those linked to one seen after changed_since (0 for all) are
- * advised, and their tables are added to *advised_tables.  orderable says
- * whether a leaf is quiet enough to be reordered.  Needs a transaction and a
- * snapshot, and leaves no lock behind.
+ * what is banned, within the budget, for each of these groups (QbGroup).
+ * orderable says whether a leaf is quiet enough to be reordered.  Needs a
+ * transaction and a snapshot, and leaves no lock behind.
  */
-extern QbAdvice *qb_advise_workload(const QbRegistry *registry,
-									List *statements,
-									TimestampTz changed_since,
-									bool (*orderable)(Oid leaf),
-									List **advised_tables);
+extern QbAdvice *qb_advise_groups(const QbRegistry *registry, List *groups,
+								  bool (*orderable)(Oid leaf));
 
 /*
  * The same for one statement of the caller's, however seldom it runs.  Raises

@@ -10,6 +10,8 @@
 #include "utils/lsyscache.h"
 
 #include "advise/candidate.h"
+#include "advise/fingerprint.h"
+#include "advise/memo.h"
 #include "advise/sample.h"
 #include "advise/upkeep.h"
 #include "base/compat.h"
@@ -185,6 +187,25 @@ overflow_for(const QbCandidate *candidate)
 	return overflow;
 }
 
+static void
+find_size(QbCandidate *candidate)
+{
+	QbFact size;
+
+	if (qb_memo_recall(candidate->table, QB_TOPIC_SIZE, candidate->fingerprint,
+					   &size))
+	{
+		candidate->bytes = size.figures[0];
+		candidate->row_share = size.figures[1];
+		candidate->entries_per_row = size.figures[2];
+		return;
+	}
+	candidate->method->size(candidate);
+	qb_memo_note(candidate->table, QB_TOPIC_SIZE, candidate->fingerprint,
+				 (QbFact){{candidate->bytes, candidate->row_share,
+						   candidate->entries_per_row}});
+}
+
 QbCandidate *
 qb_candidate_add(QbModel *model, QbCandidate *candidate)
 {
@@ -210,7 +231,8 @@ qb_candidate_add(QbModel *model, QbCandidate *candidate)
 		if (column->key->attnum == 0)
 			qb_sample_key_distinct(column->key);
 	}
-	candidate->method->size(candidate);
+	candidate->fingerprint = qb_fingerprint_candidate(candidate);
+	find_size(candidate);
 	qb_upkeep_charge(candidate);
 	qb_candidate_enlist(model, candidate);
 	if (candidate->guards != NIL)

@@ -20,6 +20,9 @@ typedef struct QbMethod
 
 	/* Fill in bytes, and row_share and entries_per_row unless they are 1. */
 	void (*size)(QbCandidate *candidate);
+
+	/* The inside of WITH (), once it is sized.  May be NULL. */
+	const char *(*options)(const QbCandidate *candidate);
 } QbMethod;
 
 extern const QbMethod qb_method_btree;

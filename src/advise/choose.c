@@ -14,8 +14,8 @@
 
 #include "advise/candidate.h"
 #include "advise/choose.h"
+#include "advise/costing.h"
 #include "advise/proposal.h"
-#include "advise/whatif.h"
 #include "base/compat.h"
 #include "base/settings.h"
 
@@ -86,7 +86,7 @@ team_for(QbSearch *search, QbQuery *query, bool with_covering)
 			shown = lappend(shown, candidate);
 		}
 	}
-	used = qb_whatif_cost(search->model, query)->used;
+	used = qb_costing_of(search->model, query)->used;
 	foreach_ptr(QbCandidate, candidate, shown)
 		candidate->is_chosen = false;
 	return list_difference_ptr(used, chosen_among(used));

@@ -18,18 +18,6 @@ typedef struct Member
 	QbGroup *group;
 } Member;
 
-static List *
-tables_of(const QbStatement *statement)
-{
-	List *tables = NIL;
-
-	foreach_ptr(QbPattern, pattern, statement->patterns)
-		tables = list_append_unique_oid(tables, pattern->relid);
-	foreach_ptr(QbWrite, write, statement->writes)
-		tables = list_append_unique_oid(tables, write->relid);
-	return tables;
-}
-
 static Member *
 member_for(HTAB *members, Oid relid)
 {
@@ -69,7 +57,7 @@ qb_group_statements(List *statements)
 
 	foreach_ptr(QbStatement, statement, statements)
 	{
-		List *tables = tables_of(statement);
+		List *tables = qb_statement_tables(statement);
 
 		foreach_oid(relid, tables)
 			unite(members, member_for(members, linitial_oid(tables))->group,
@@ -79,7 +67,7 @@ qb_group_statements(List *statements)
 	/* A statement that joins two full groups has a say in both. */
 	foreach_ptr(QbStatement, statement, statements)
 	{
-		foreach_oid(relid, tables_of(statement))
+		foreach_oid(relid, qb_statement_tables(statement))
 		{
 			QbGroup *group = member_for(members, relid)->group;
 

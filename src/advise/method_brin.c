@@ -85,7 +85,7 @@ suggest_for(QbKey *key)
 	/* A stray row is far from the rows on both its sides. */
 	if (follows_order)
 		stray_share =
-			(1 - qb_scatter_density(key, NULL, 2 * STRAY_DISTANCE)) / 2;
+			(1 - qb_scatter_present_density(key, 2 * STRAY_DISTANCE)) / 2;
 	if (stray_share > 0 || will_have_strays(key->table))
 		column->opclass = qb_access_sibling_opclass(
 			BRIN_AM_OID, column->opclass, "_minmax_multi_ops");
@@ -96,8 +96,6 @@ suggest_for(QbKey *key)
 	candidate = qb_candidate_create(&qb_method_brin, list_make1(column));
 	candidate->needs_ordering = !follows_order;
 	candidate->pages_per_range = choose_range(column, stray_share);
-	candidate->options = psprintf("pages_per_range = %d, autosummarize = on",
-								  candidate->pages_per_range);
 	return candidate->pages_per_range > 0 ? candidate : NULL;
 }
 
@@ -155,9 +153,17 @@ size_brin(QbCandidate *candidate)
 	}
 }
 
+static const char *
+brin_options(const QbCandidate *candidate)
+{
+	return psprintf("pages_per_range = %d, autosummarize = on",
+					candidate->pages_per_range);
+}
+
 const QbMethod qb_method_brin = {.am = BRIN_AM_OID,
 								 .kind = QB_KIND_BRIN,
 								 .write_ms_per_entry = 0.001,
 								 .build_ms_per_entry = 0.0001,
 								 .suggest = suggest_brins,
-								 .size = size_brin};
+								 .size = size_brin,
+								 .options = brin_options};

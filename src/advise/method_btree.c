@@ -8,7 +8,9 @@
 
 #include "advise/btree_size.h"
 #include "advise/candidate.h"
+#include "advise/fingerprint.h"
 #include "advise/fit.h"
+#include "advise/memo.h"
 #include "advise/sample.h"
 #include "base/compat.h"
 #include "base/settings.h"
@@ -53,12 +55,22 @@ static bool
 is_lean(const QbCandidate *candidate)
 {
 	QbTable *table = candidate->table;
-	double row_bytes =
-		table->pages * BLCKSZ / Max(qb_sample_of(table)->table_rows, 1);
+	uint64 subject = qb_fingerprint_candidate(candidate);
+	QbFact lean = {0};
 
-	return list_length(candidate->included) <= MAX_INCLUDED_COLUMNS &&
-		   qb_btree_size_entry(candidate) <=
-			   Max(MAX_COVERING_SHARE * row_bytes, NARROW_ENTRY_BYTES);
+	if (list_length(candidate->included) > MAX_INCLUDED_COLUMNS)
+		return false;
+	if (!qb_memo_recall(table, QB_TOPIC_LEAN, subject, &lean))
+	{
+		double row_bytes =
+			table->pages * BLCKSZ / Max(qb_sample_of(table)->table_rows, 1);
+
+		lean.figures[0] =
+			qb_btree_size_entry(candidate) <=
+			Max(MAX_COVERING_SHARE * row_bytes, NARROW_ENTRY_BYTES);
+		qb_memo_note(table, QB_TOPIC_LEAN, subject, lean);
+	}
+	return lean.figures[0] > 0;
 }
 
 static QbCandidate *

@@ -224,10 +224,14 @@ size_gin(QbCandidate *candidate)
 	candidate->bytes = BLCKSZ * (tree_pages + 2 * list_length(table->leaves)) +
 					   inline_bytes / ENTRY_PAGE_FILL;
 	candidate->entries_per_row = (double) entries.count / used.count;
-	candidate->options =
-		candidate->entries_per_row <= FEW_ENTRIES_PER_ROW
-			? "fastupdate = off"
-			: "gin_pending_list_limit = " CppAsString2(PENDING_LIST_KB);
+}
+
+static const char *
+gin_options(const QbCandidate *candidate)
+{
+	return candidate->entries_per_row <= FEW_ENTRIES_PER_ROW
+			   ? "fastupdate = off"
+			   : "gin_pending_list_limit = " CppAsString2(PENDING_LIST_KB);
 }
 
 const QbMethod qb_method_gin = {.am = GIN_AM_OID,
@@ -235,4 +239,5 @@ const QbMethod qb_method_gin = {.am = GIN_AM_OID,
 								.write_ms_per_entry = 0.005,
 								.build_ms_per_entry = 0.0003,
 								.suggest = suggest_gins,
-								.size = size_gin};
+								.size = size_gin,
+								.options = gin_options};

@@ -17,6 +17,7 @@
 
 #include "advise/candidate.h"
 #include "advise/fit.h"
+#include "advise/memo.h"
 #include "advise/sample.h"
 #include "base/compat.h"
 
@@ -60,7 +61,7 @@ sorted_hashes(QbKey *key, int *count)
 }
 
 static bool
-seldom_repeats(QbKey *key)
+seldom_repeats_in_sample(QbKey *key)
 {
 	const QbSample *sample = qb_sample_of(key->table);
 	int limit =
@@ -75,6 +76,20 @@ seldom_repeats(QbKey *key)
 			return false;
 	}
 	return true;
+}
+
+static bool
+seldom_repeats(QbKey *key)
+{
+	QbFact seldom = {0};
+
+	if (!qb_memo_recall(key->table, QB_TOPIC_REPEATS, key->fingerprint,
+						&seldom))
+	{
+		seldom.figures[0] = seldom_repeats_in_sample(key);
+		qb_memo_note(key->table, QB_TOPIC_REPEATS, key->fingerprint, seldom);
+	}
+	return seldom.figures[0] > 0;
 }
 
 static List *

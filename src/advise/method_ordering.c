@@ -132,7 +132,7 @@ suggest_orderings(const QbAccess *access)
 		key = condition->column->key;
 		columns = append_column(NIL, key);
 		if (columns != NIL &&
-			qb_scatter_density(key, NULL, 0.01) < PACKED_DENSITY)
+			qb_scatter_present_density(key, 0.01) < PACKED_DENSITY)
 			candidates = lappend(
 				candidates, qb_candidate_create(
 								&qb_method_ordering,

@@ -15,6 +15,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "advise/fingerprint.h"
 #include "advise/fit.h"
 #include "advise/model.h"
 #include "base/compat.h"
@@ -22,7 +23,8 @@
 #include "base/table.h"
 
 QbModel *
-qb_model_create(const QbRegistry *registry, bool (*orderable)(Oid leaf))
+qb_model_create(const QbRegistry *registry, QbMemo *memo,
+				bool (*orderable)(Oid leaf))
 {
 	QbModel *model = palloc0(sizeof(QbModel));
 	HASHCTL control = {.keysize = sizeof(Oid),
@@ -30,6 +32,8 @@ qb_model_create(const QbRegistry *registry, bool (*orderable)(Oid leaf))
 					   .hcxt = CurrentMemoryContext};
 
 	model->registry = registry;
+	model->memo = memo;
+	model->settings_fingerprint = qb_fingerprint_settings();
 	model->orderable = orderable;
 	model->leaves = hash_create("query_booster leaves", 16, &control,
 								HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
@@ -48,7 +52,6 @@ add_leaf(QbModel *model, QbTable *table, Oid relid)
 	Relation relation = try_relation_open(relid, AccessShareLock);
 	QbLeaf *leaf;
 	double rows;
-	double all_visible;
 
 	if (relation == NULL)
 		return;
@@ -68,7 +71,9 @@ add_leaf(QbModel *model, QbTable *table, Oid relid)
 			leaf->attnums[attnum] =
 				get_attnum(relid, NameStr(column->attname));
 	}
-	estimate_rel_size(relation, NULL, &leaf->pages, &rows, &all_visible);
+	estimate_rel_size(relation, NULL, &leaf->pages, &rows,
+					  &leaf->visible_share);
+	leaf->file = relation->rd_rel->relfilenode;
 	leaf->is_orderable = model->orderable != NULL && model->orderable(relid);
 	relation_close(relation, NoLock);
 
@@ -95,6 +100,7 @@ qb_model_table(QbModel *model, Oid relid)
 
 	table = palloc0(sizeof(QbTable));
 	table->relid = root;
+	table->memo = model->memo;
 	model->tables = lappend(model->tables, table);
 
 	relation = relation_open(root, AccessShareLock);
@@ -109,11 +115,8 @@ qb_model_table(QbModel *model, Oid relid)
 		add_leaf(model, table, leaf);
 	table->may_change = table->pages > 0 && table->rows >= qb_min_rows;
 
-	foreach_ptr(QbOptimization, record, model->registry->optimizations)
-	{
-		if (record->relid == root)
-			table->records = lappend(table->records, record);
-	}
+	table->records = qb_registry_on_table(model->registry, root);
+	table->fingerprint = qb_fingerprint_table(table);
 	return table;
 }
 
@@ -154,6 +157,7 @@ qb_model_key(QbTable *table, Node *expression)
 				   qb_fit_expression_is_safe(expression);
 	key->is_bounded =
 		key->is_safe && qb_fit_max_width(expression) != QB_UNBOUNDED;
+	key->fingerprint = qb_fingerprint_key(key);
 	table->keys = lappend(table->keys, key);
 	return key;
 }

@@ -4,6 +4,7 @@
  *
  * It lives in one memory context, for as long as the tables are locked.
  * Expressions in it use varno 1 and the root table's attribute numbers.
+ * For the fingerprints, see fingerprint.h.
  */
 #ifndef QB_ADVISE_MODEL_H
 #define QB_ADVISE_MODEL_H
@@ -11,6 +12,7 @@
 #include "registry/registry.h"
 #include "replay/replay.h"
 
+typedef struct QbMemo QbMemo;
 typedef struct QbTable QbTable;
 typedef struct QbCandidate QbCandidate;
 
@@ -25,8 +27,10 @@ typedef struct QbKey
 	Oid btree_opclass;	/* the type's default, if any */
 	bool is_safe;		/* may be indexed */
 	bool is_bounded;
+	uint64 fingerprint;
 	char *sql;				 /* filled on first use */
 	struct QbValues *values; /* likewise; see sample.h */
+	double distinct;		 /* likewise */
 	List *gaps;				 /* likewise; see scatter.c */
 } QbKey;
 
@@ -85,6 +89,7 @@ typedef struct QbQuery
 	bool is_actionable; /* candidates are made for it */
 	List *relevant;		/* QbCandidate that could change its plan */
 	List *costings;		/* QbCosting, for each choice tried */
+	uint64 fingerprint; /* 0 unless its costings go in the memo */
 
 	/* The state of the search; see choose.c. */
 	double weight;
@@ -101,7 +106,9 @@ typedef struct QbLeaf
 	Oid relid;
 	QbTable *table;
 	AttrNumber *attnums; /* its own, by the root's attribute number */
+	Oid file;
 	BlockNumber pages;
+	double visible_share;
 	bool is_orderable;
 } QbLeaf;
 
@@ -124,6 +131,8 @@ struct QbTable
 	List *candidates;	   /* QbCandidate, with our own existing indexes */
 	QbCandidate *ordering; /* the one being supposed, if any */
 	struct QbSample *sample;
+	QbMemo *memo; /* may be NULL */
+	uint64 fingerprint;
 };
 
 /* An index or ordering, proposed or existing. */
@@ -138,7 +147,6 @@ struct QbCandidate
 	QbCandidate *overflow; /* holds the rows that the guards turn away */
 	bool is_covering;
 	bool is_merge;		 /* made from others during the search */
-	char *options;		 /* the inside of WITH (), or NULL */
 	int pages_per_range; /* for BRIN */
 	bool needs_ordering; /* likewise: the present order does not suit it */
 
@@ -148,6 +156,7 @@ struct QbCandidate
 	double write_ms; /* see upkeep.h */
 	bool ends_hot_updates;
 
+	uint64 fingerprint;
 	Oid fake_oid;
 	List *origins;	 /* QbQuery that suggested it */
 	List *queries;	 /* QbQuery to which it is relevant */
@@ -158,6 +167,8 @@ struct QbCandidate
 typedef struct QbModel
 {
 	const QbRegistry *registry;
+	QbMemo *memo; /* may be NULL */
+	uint64 settings_fingerprint;
 	bool (*orderable)(Oid leaf);
 	List *tables;
 	List *queries;
@@ -165,7 +176,7 @@ typedef struct QbModel
 	HTAB *leaves;	  /* QbLeaf, by OID */
 } QbModel;
 
-extern QbModel *qb_model_create(const QbRegistry *registry,
+extern QbModel *qb_model_create(const QbRegistry *registry, QbMemo *memo,
 								bool (*orderable)(Oid leaf));
 
 /* The table that relid is or is part of, added if it is new. */

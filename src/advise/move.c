@@ -13,9 +13,9 @@
 #include <math.h>
 
 #include "advise/candidate.h"
+#include "advise/costing.h"
 #include "advise/move.h"
 #include "advise/proposal.h"
-#include "advise/whatif.h"
 #include "base/compat.h"
 #include "base/settings.h"
 
@@ -76,7 +76,7 @@ qb_move_prepare(QbSearch *search)
 
 	foreach_ptr(QbQuery, query, search->model->queries)
 	{
-		query->costing = qb_whatif_cost(search->model, query);
+		query->costing = qb_costing_of(search->model, query);
 		query->start_cost = query->costing->cost;
 		calibrate(query);
 		if (query->is_actionable)
@@ -164,7 +164,7 @@ qb_move_weigh(QbSearch *search, QbMove *move)
 	choose(move->added, true);
 	foreach_ptr(QbQuery, query, queries)
 	{
-		const QbCosting *costing = qb_whatif_cost(search->model, query);
+		const QbCosting *costing = qb_costing_of(search->model, query);
 		double before = query->costing->cost;
 		double speedup = qb_move_speedup(query, before, costing->cost);
 
@@ -303,7 +303,7 @@ qb_move_make(QbSearch *search, const QbMove *move)
 
 	foreach_ptr(QbQuery, query, affected_queries(move))
 	{
-		const QbCosting *costing = qb_whatif_cost(search->model, query);
+		const QbCosting *costing = qb_costing_of(search->model, query);
 
 		/* What was turned down before may no longer be wanted. */
 		if (log(qb_move_speedup(query, query->costing->cost, costing->cost)) >

@@ -86,8 +86,9 @@ definition_of(const QbCandidate *candidate)
 	}
 	appendStringInfoChar(&sql, ')');
 
-	if (candidate->options != NULL)
-		appendStringInfo(&sql, " WITH (%s)", candidate->options);
+	if (candidate->method->options != NULL)
+		appendStringInfo(&sql, " WITH (%s)",
+						 candidate->method->options(candidate));
 	if (conditions != NIL)
 		appendStringInfo(&sql, " WHERE %s",
 						 deparse(candidate->table,

@@ -26,6 +26,7 @@
 #include "utils/sortsupport.h"
 #include "utils/typcache.h"
 
+#include "advise/memo.h"
 #include "advise/sample.h"
 #include "base/compat.h"
 
@@ -322,23 +323,37 @@ qb_sample_distinct(const QbSample *sample, const QbSighting *sightings,
 	return Max(distinct, 1);
 }
 
-double
-qb_sample_key_distinct(QbKey *key)
+static double
+count_distinct(QbKey *key)
 {
 	const QbSample *sample = qb_sample_of(key->table);
 	const uint32 *hashes = qb_sample_hashes(key);
+	QbSighting *sightings = palloc(sample->count * sizeof(QbSighting));
+	double distinct;
 
-	if (key->values->distinct == 0)
+	for (int row = 0; row < sample->count; row++)
+		sightings[row] = (QbSighting){hashes[row], sample->blocks[row]};
+	distinct = qb_sample_distinct(sample, sightings, sample->count);
+	pfree(sightings);
+	return distinct;
+}
+
+double
+qb_sample_key_distinct(QbKey *key)
+{
+	QbFact distinct = {0};
+
+	if (key->distinct > 0)
+		return key->distinct;
+	if (!qb_memo_recall(key->table, QB_TOPIC_DISTINCT, key->fingerprint,
+						&distinct))
 	{
-		QbSighting *sightings = palloc(sample->count * sizeof(QbSighting));
-
-		for (int row = 0; row < sample->count; row++)
-			sightings[row] = (QbSighting){hashes[row], sample->blocks[row]};
-		key->values->distinct =
-			qb_sample_distinct(sample, sightings, sample->count);
-		pfree(sightings);
+		distinct.figures[0] = count_distinct(key);
+		qb_memo_note(key->table, QB_TOPIC_DISTINCT, key->fingerprint,
+					 distinct);
 	}
-	return key->values->distinct;
+	key->distinct = distinct.figures[0];
+	return key->distinct;
 }
 
 typedef struct Ranking

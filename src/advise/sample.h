@@ -25,8 +25,7 @@ typedef struct QbValues
 	char typalign;
 	Datum *datums;
 	bool *nulls;
-	uint32 *hashes; /* these three are filled on first use */
-	double distinct;
+	uint32 *hashes; /* these two are filled on first use */
 	float *ranks;
 } QbValues;
 

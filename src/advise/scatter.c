@@ -17,6 +17,7 @@
 #include "utils/syscache.h"
 
 #include "advise/candidate.h"
+#include "advise/memo.h"
 #include "advise/sample.h"
 #include "advise/scatter.h"
 #include "base/compat.h"
@@ -126,6 +127,22 @@ qb_scatter_density(QbKey *key, const QbCandidate *ordering, double selectivity)
 			high = middle;
 	}
 	return Max((double) low / Max(gaps->count, 1), selectivity);
+}
+
+double
+qb_scatter_present_density(QbKey *key, double selectivity)
+{
+	uint64 subject =
+		hash_bytes_extended((const unsigned char *) &selectivity,
+							sizeof(selectivity), key->fingerprint);
+	QbFact density = {0};
+
+	if (!qb_memo_recall(key->table, QB_TOPIC_DENSITY, subject, &density))
+	{
+		density.figures[0] = qb_scatter_density(key, NULL, selectivity);
+		qb_memo_note(key->table, QB_TOPIC_DENSITY, subject, density);
+	}
+	return density.figures[0];
 }
 
 double

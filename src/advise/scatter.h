@@ -15,6 +15,9 @@
 extern double qb_scatter_density(QbKey *key, const QbCandidate *ordering,
 								 double selectivity);
 
+/* The same as the rows lie now, for a fixed selectivity: it is memoized. */
+extern double qb_scatter_present_density(QbKey *key, double selectivity);
+
 /* The heap pages that such a search reads, as a share of all. */
 extern double qb_scatter_page_share(const QbTable *table, double selectivity,
 									double density);

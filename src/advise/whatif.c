@@ -325,6 +325,7 @@ plan_exemplars(const QbQuery *query, QbCosting *costing)
 		CHECK_FOR_INTERRUPTS();
 		MemoryContextSwitchTo(scratch);
 		plan = qb_replay_plan(replay, &layout);
+		costing->has_failed |= plan == NULL;
 		costing->cost += (plan ? plan->planTree->total_cost : disable_cost) /
 						 list_length(query->replays);
 
@@ -349,50 +350,9 @@ plan_exemplars(const QbQuery *query, QbCosting *costing)
 	}
 }
 
-/*
- * An earlier costing still holds if nothing has been added since, and what has
- * been taken away played no part in it.
- */
-static bool
-still_holds(const QbCosting *costing, List *supposed)
+void
+qb_whatif_plan(const QbModel *model, const QbQuery *query, QbCosting *costing)
 {
-	if (list_length(supposed) > list_length(costing->supposed))
-		return false;
-	foreach_ptr(QbCandidate, candidate, costing->used)
-	{
-		if (!candidate->is_chosen)
-			return false;
-	}
-	foreach_ptr(QbCandidate, candidate, supposed)
-	{
-		if (!list_member_ptr(costing->supposed, candidate))
-			return false;
-	}
-	return true;
-}
-
-const QbCosting *
-qb_whatif_cost(QbModel *model, QbQuery *query)
-{
-	List *supposed = NIL;
-	QbCosting *costing;
-
-	foreach_ptr(QbCandidate, candidate, query->relevant)
-	{
-		if (candidate->is_chosen)
-			supposed = lappend(supposed, candidate);
-	}
-	foreach_ptr(QbCosting, known, query->costings)
-	{
-		if (still_holds(known, supposed))
-		{
-			list_free(supposed);
-			return known;
-		}
-	}
-
-	costing = palloc0(sizeof(QbCosting));
-	costing->supposed = supposed;
 	planned_model = model;
 	qb_estimates_begin(model, query);
 	PG_TRY();
@@ -404,6 +364,4 @@ qb_whatif_cost(QbModel *model, QbQuery *query)
 		qb_estimates_end();
 	}
 	PG_END_TRY();
-	query->costings = lappend(query->costings, costing);
-	return costing;
 }

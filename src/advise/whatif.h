@@ -9,12 +9,14 @@
 
 typedef struct QbCosting
 {
-	List *supposed; /* the chosen candidates that bear on the statement */
-	List *used;		/* those of them that its plans read */
-	double cost;	/* the mean over its exemplars */
+	List *supposed;	 /* the chosen candidates that bear on the statement */
+	List *used;		 /* those of them that its plans read */
+	double cost;	 /* the mean over its exemplars */
+	bool has_failed; /* one could not be planned, and counts as very dear */
 } QbCosting;
 
-/* Plans only if this choice of the query's candidates is new. */
-extern const QbCosting *qb_whatif_cost(QbModel *model, QbQuery *query);
+/* Fill in the rest of a costing that has only its supposed candidates. */
+extern void qb_whatif_plan(const QbModel *model, const QbQuery *query,
+						   QbCosting *costing);
 
 #endif /* QB_ADVISE_WHATIF_H */

@@ -9,7 +9,6 @@
 #include "catalog/pg_type.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
-#include "utils/hsearch.h"
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
@@ -20,75 +19,36 @@
 
 PG_FUNCTION_INFO_V1(qb_patterns);
 
-/* What has been decided about one statement shape. */
 typedef struct Decisions
 {
-	uint64 shape;
-	List *optimizations;
-	List *notes;
+	const QbRegistry *registry;
+	QbMultimap *notes_by_table;
 } Decisions;
-
-static Decisions *
-decisions_on(HTAB *all, uint64 shape)
-{
-	bool found;
-	Decisions *decisions = hash_search(all, &shape, HASH_ENTER, &found);
-
-	if (!found)
-		*decisions = (Decisions){.shape = shape};
-	return decisions;
-}
-
-static HTAB *
-index_decisions(const QbRegistry *registry)
-{
-	HASHCTL control = {.keysize = sizeof(uint64),
-					   .entrysize = sizeof(Decisions),
-					   .hcxt = CurrentMemoryContext};
-	HTAB *all = hash_create("query_booster decisions", 256, &control,
-							HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
-
-	foreach_ptr(QbOptimization, optimization, registry->optimizations)
-	{
-		for (int i = 0; i < optimization->serves.count; i++)
-		{
-			Decisions *decisions =
-				decisions_on(all, optimization->serves.items[i]);
-
-			decisions->optimizations =
-				lappend(decisions->optimizations, optimization);
-		}
-	}
-	foreach_ptr(QbNote, note, registry->notes)
-	{
-		Decisions *decisions = decisions_on(all, note->shape);
-
-		decisions->notes = lappend(decisions->notes, note);
-	}
-	return all;
-}
 
 static char *
 verdict_on(const QbStatement *statement, const QbPattern *pattern,
 		   const Decisions *decisions)
 {
+	uint64 shape = statement->key.shape;
 	StringInfoData verdict;
 	char *by_rule;
 
 	qb_verdict_is_actionable(statement, pattern, &by_rule);
 	initStringInfo(&verdict);
-	foreach_ptr(QbOptimization, optimization, decisions->optimizations)
+	foreach_ptr(QbOptimization, optimization,
+				qb_registry_on_table(decisions->registry, pattern->relid))
 	{
-		if (optimization->relid == pattern->relid &&
+		if (qb_shapes_contain(&optimization->serves, shape) &&
 			optimization->state != QB_STATE_SUPERSEDED)
 			appendStringInfo(&verdict, "%s: %s %d; ",
 							 qb_optimization_state_name(optimization->state),
 							 qb_optimization_kind_name(optimization->kind),
 							 optimization->id);
 	}
-	foreach_ptr(QbNote, note, decisions->notes)
+	foreach_ptr(QbNote, note,
+				qb_multimap_get(decisions->notes_by_table, pattern->relid))
 	{
-		if (note->relid == pattern->relid)
+		if (note->shape == shape)
 			appendStringInfo(&verdict, "%s; ", note->text);
 	}
 
@@ -160,8 +120,11 @@ Datum
 qb_patterns(PG_FUNCTION_ARGS)
 {
 	QbReadable *readable = qb_readable_load(false);
-	HTAB *decisions = index_decisions(readable->registry);
+	Decisions decisions = {readable->registry, qb_multimap_create()};
 	QbListing listing;
+
+	foreach_ptr(QbNote, note, readable->registry->notes)
+		qb_multimap_add(decisions.notes_by_table, note->relid, note);
 
 	qb_listing_begin(&listing, fcinfo);
 	foreach_ptr(QbStatement, statement, readable->statements)
@@ -169,8 +132,7 @@ qb_patterns(PG_FUNCTION_ARGS)
 		foreach_ptr(QbPattern, pattern, statement->patterns)
 		{
 			if (get_rel_relkind(pattern->relid) != '\0')
-				add_pattern(&listing, statement, pattern,
-							decisions_on(decisions, statement->key.shape));
+				add_pattern(&listing, statement, pattern, &decisions);
 		}
 	}
 	return (Datum) 0;

@@ -5,7 +5,6 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "utils/hsearch.h"
 
 #include "api/listing.h"
 #include "api/readable.h"
@@ -15,47 +14,16 @@
 #include "registry/mark.h"
 #include "workload/store.h"
 
-typedef struct ShapeSlot
-{
-	uint64 shape;
-	const char *query;
-} ShapeSlot;
-
-/* Keep the records whose table, at that offset, the caller may see. */
-static List *
-on_visible_tables(List *records, size_t relid_offset)
-{
-	List *visible = NIL;
-
-	foreach_ptr(char, record, records)
-	{
-		if (qb_listing_may_see_table(*(Oid *) (record + relid_offset)))
-			visible = lappend(visible, record);
-	}
-	return visible;
-}
-
 static void
 load_statements(QbReadable *readable)
 {
-	HASHCTL control = {.keysize = sizeof(uint64),
-					   .entrysize = sizeof(ShapeSlot),
-					   .hcxt = CurrentMemoryContext};
-
-	readable->by_shape = hash_create("query_booster shapes", 256, &control,
-									 HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	readable->by_shape = qb_multimap_create();
 	foreach_ptr(QbStatement, statement, qb_store_read(MyDatabaseId))
 	{
-		ShapeSlot *slot;
-		bool found;
-
 		if (!qb_listing_may_see_role(statement->key.role))
 			continue;
 		readable->statements = lappend(readable->statements, statement);
-		slot = hash_search(readable->by_shape, &statement->key.shape,
-						   HASH_ENTER, &found);
-		if (!found)
-			slot->query = statement->query;
+		qb_multimap_add(readable->by_shape, statement->key.shape, statement);
 	}
 }
 
@@ -68,12 +36,7 @@ qb_readable_load(bool with_tracks)
 	qb_install_require();
 	registry = with_tracks ? qb_registry_load(CurrentMemoryContext)
 						   : qb_registry_load_brief(CurrentMemoryContext);
-	registry->optimizations = on_visible_tables(
-		registry->optimizations, offsetof(QbOptimization, relid));
-	registry->events =
-		on_visible_tables(registry->events, offsetof(QbEvent, relid));
-	registry->notes =
-		on_visible_tables(registry->notes, offsetof(QbNote, relid));
+	qb_registry_keep_tables(registry, qb_listing_may_see_table);
 
 	readable->registry = registry;
 	load_statements(readable);
@@ -83,10 +46,10 @@ qb_readable_load(bool with_tracks)
 const char *
 qb_readable_query(const QbReadable *readable, uint64 shape)
 {
-	const ShapeSlot *slot =
-		hash_search(readable->by_shape, &shape, HASH_FIND, NULL);
+	const QbStatement *statement =
+		qb_multimap_first(readable->by_shape, shape);
 
-	return slot != NULL ? slot->query : NULL;
+	return statement != NULL ? statement->query : NULL;
 }
 
 bool

@@ -11,7 +11,7 @@ typedef struct QbReadable
 {
 	QbRegistry *registry; /* its optimizations, events and notes are cut */
 	List *statements;	  /* QbStatement, most total time first */
-	struct HTAB *by_shape;
+	QbMultimap *by_shape;
 } QbReadable;
 
 /* Allocates in the current context.  Tracks are read only if wanted. */

@@ -11,7 +11,6 @@
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
-#include "utils/hsearch.h"
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
@@ -36,64 +35,36 @@ typedef struct Report
 	const QbPageFormat *format;
 	StringInfo out;
 	QbReadable *readable;
-	HTAB *changes_by_shape; /* QbEvent: what began or ceased to serve it */
+	QbMultimap
+		*changes_by_shape; /* QbEvent: what began or ceased to serve it */
 } Report;
-
-typedef struct ListSlot
-{
-	uint64 key;
-	List *list;
-} ListSlot;
 
 typedef void (*ItemWriter)(const Report *report, const void *item);
 
 PG_FUNCTION_INFO_V1(qb_report);
 
-static HTAB *
-create_lists(void)
-{
-	HASHCTL control = {.keysize = sizeof(uint64),
-					   .entrysize = sizeof(ListSlot),
-					   .hcxt = CurrentMemoryContext};
-
-	return hash_create("query_booster report", 256, &control,
-					   HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
-}
-
-static List **
-list_at(HTAB *lists, uint64 key)
-{
-	bool found;
-	ListSlot *slot = hash_search(lists, &key, HASH_ENTER, &found);
-
-	if (!found)
-		slot->list = NIL;
-	return &slot->list;
-}
-
 /* For each shape, the events in which its optimizations came or went. */
-static HTAB *
+static QbMultimap *
 group_changes(const QbRegistry *registry)
 {
-	HTAB *by_id = create_lists();
-	HTAB *by_shape = create_lists();
+	QbMultimap *by_id = qb_multimap_create();
+	QbMultimap *by_shape = qb_multimap_create();
 
 	foreach_ptr(QbEvent, event, registry->events)
 	{
-		List **changes = list_at(by_id, event->id);
-		bool was_active = list_length(*changes) % 2 == 1;
+		bool was_active =
+			list_length(qb_multimap_get(by_id, event->id)) % 2 == 1;
 
 		if (was_active != (event->state == QB_STATE_ACTIVE))
-			*changes = lappend(*changes, event);
+			qb_multimap_add(by_id, event->id, event);
 	}
 	foreach_ptr(QbOptimization, optimization, registry->optimizations)
 	{
-		for (int i = 0; i < optimization->serves.count; i++)
+		foreach_ptr(QbEvent, event, qb_multimap_get(by_id, optimization->id))
 		{
-			List **changes = list_at(by_shape, optimization->serves.items[i]);
-
-			*changes =
-				list_concat(*changes, *list_at(by_id, optimization->id));
+			for (int i = 0; i < optimization->serves.count; i++)
+				qb_multimap_add(by_shape, optimization->serves.items[i],
+								event);
 		}
 	}
 	return by_shape;
@@ -262,7 +233,7 @@ write_statement(const Report *report, const void *item)
 	if (list_length(periods) > 1 && report->format->chart != NULL)
 		report->format->chart(
 			report->out, periods,
-			*list_at(report->changes_by_shape, statement->key.shape));
+			qb_multimap_get(report->changes_by_shape, statement->key.shape));
 }
 
 static void

@@ -317,8 +317,10 @@ get_rel_relam(Oid relid)
 /* 16 named them after the columns of pg_stat_all_tables. */
 #if PG_VERSION_NUM < 160000
 #define QB_CHANGES_SINCE_ANALYZE(entry) ((entry)->changes_since_analyze)
+#define QB_AUTOANALYZE_COUNT(entry) ((entry)->autovac_analyze_count)
 #else
 #define QB_CHANGES_SINCE_ANALYZE(entry) ((entry)->mod_since_analyze)
+#define QB_AUTOANALYZE_COUNT(entry) ((entry)->autoanalyze_count)
 #endif
 
 #endif /* QB_BASE_COMPAT_H */

@@ -2,8 +2,9 @@
  * statefile.c
  *	  Versioned, checksummed files in our folder of the data directory.
  *
- * A file is a FileHeader and then its contents.  Anyone may read one at any
- * time, but callers see to it that each has one writer at a time.
+ * A file is a FileHeader and then its contents, and again for each addition.
+ * Anyone may read one at any time, but callers see to it that each has one
+ * writer at a time.
  */
 #include "postgres.h"
 
@@ -45,11 +46,19 @@ make_header(uint32 version, const StringInfoData *contents)
 						pg_hton32(contents->len), pg_hton32(checksum)};
 }
 
+static bool
+write_part(FILE *file, uint32 version, const StringInfoData *contents)
+{
+	FileHeader header = make_header(version, contents);
+
+	return fwrite(&header, sizeof(header), 1, file) == 1 &&
+		   fwrite(contents->data, 1, contents->len, file) == contents->len;
+}
+
 /* On failure errno says why. */
 static bool
 write_file(const char *path, uint32 version, const StringInfoData *contents)
 {
-	FileHeader header = make_header(version, contents);
 	FILE *file;
 	bool written;
 
@@ -59,8 +68,7 @@ write_file(const char *path, uint32 version, const StringInfoData *contents)
 	if (file == NULL)
 		return false;
 
-	written = fwrite(&header, sizeof(header), 1, file) == 1 &&
-			  fwrite(contents->data, 1, contents->len, file) == contents->len;
+	written = write_part(file, version, contents);
 	return FreeFile(file) == 0 && written;
 }
 
@@ -87,12 +95,33 @@ qb_statefile_write(const char *name, uint32 version,
 	return durable_rename(draft, path, elevel) == 0;
 }
 
-/* Fill contents from the file, or return what is wrong with it. */
+bool
+qb_statefile_append(const char *name, uint32 version,
+					const StringInfoData *contents)
+{
+	char path[MAXPGPATH];
+	FILE *file;
+	bool written;
+
+	/* Mode "a" would create the file again if a reader had set it aside. */
+	snprintf(path, sizeof(path), FOLDER "/%s", name);
+	file = AllocateFile(path, PG_BINARY_R "+");
+	if (file == NULL)
+		return false;
+
+	written = fseek(file, 0, SEEK_END) == 0 &&
+			  write_part(file, version, contents) && fflush(file) == 0 &&
+			  pg_fsync(fileno(file)) == 0;
+	return FreeFile(file) == 0 && written;
+}
+
+/* Add the file's next part to contents, or return what is wrong with it. */
 static const char *
-read_file(FILE *file, uint32 version, StringInfo contents)
+read_part(FILE *file, uint32 version, StringInfo contents)
 {
 	FileHeader header;
 	struct stat status;
+	StringInfoData part = {0};
 	uint32 length;
 
 	if (fread(&header, sizeof(header), 1, file) != 1)
@@ -104,15 +133,17 @@ read_file(FILE *file, uint32 version, StringInfo contents)
 						pg_ntoh32(header.version), version);
 
 	length = pg_ntoh32(header.length);
-	if (length >= MaxAllocSize || fstat(fileno(file), &status) != 0 ||
-		status.st_size != sizeof(header) + length)
+	if (length >= MaxAllocSize - contents->len ||
+		fstat(fileno(file), &status) != 0 ||
+		status.st_size < ftell(file) + (off_t) length)
 		return "Its length is wrong.";
 
 	enlargeStringInfo(contents, (int) length);
-	contents->len = (int) fread(contents->data, 1, length, file);
-	contents->data[contents->len] = '\0';
-	if (make_header(version, contents).checksum != header.checksum)
+	part.data = contents->data + contents->len;
+	part.len = (int) fread(part.data, 1, length, file);
+	if (make_header(version, &part).checksum != header.checksum)
 		return "Its checksum is wrong.";
+	contents->len += part.len;
 	return NULL;
 }
 
@@ -136,7 +167,12 @@ qb_statefile_read(const char *name, uint32 version)
 	}
 
 	contents = makeStringInfo();
-	fault = read_file(file, version, contents);
+	fault = read_part(file, version, contents);
+
+	/* A bad addition is still being written, or a crash has cut it short. */
+	while (fault == NULL && read_part(file, version, contents) == NULL)
+		continue;
+	contents->data[contents->len] = '\0';
 	FreeFile(file);
 	if (fault == NULL)
 		return contents;

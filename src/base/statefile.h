@@ -17,6 +17,13 @@ extern bool qb_statefile_write(const char *name, uint32 version,
 							   const StringInfoData *contents, int elevel);
 
 /*
+ * Add durably to the contents of a file that this process has written.  If
+ * this returns false, the file must be written whole before it is added to.
+ */
+extern bool qb_statefile_append(const char *name, uint32 version,
+								const StringInfoData *contents);
+
+/*
  * Return the contents, or NULL if there is no such file.  One that is damaged
  * or has another version is reported and set aside, and counts as missing.
  */

@@ -5,12 +5,16 @@
  * Each record's layout is given once, by a function that either writes or
  * reads it.  Changing one of them means a new version of its file.  Tracks are
  * apart because they are large, and listings and changes of state skip them.
+ *
+ * While a job runs, each change is appended in the layout of the whole file,
+ * and a record there takes the place of an earlier one with its key.
  */
 #include "postgres.h"
 
 #include "common/hashfn.h"
 #include "libpq/pqformat.h"
 #include "miscadmin.h"
+#include "utils/hsearch.h"
 #include "utils/timestamp.h"
 
 #include "base/compat.h"
@@ -105,7 +109,8 @@ code_list(Codec *codec, List *records, Size size, RecordCodec code_record)
 	{
 		if (codec->reading)
 			records = lappend(records, palloc0(size));
-		code_record(codec, list_nth(records, i));
+		code_record(codec,
+					codec->reading ? llast(records) : list_nth(records, i));
 	}
 	return records;
 }
@@ -177,7 +182,6 @@ static void
 code_journal(Codec *codec, QbRegistry *registry)
 {
 	CODE(uint64, registry->last_cycle);
-	CODE(uint64, registry->last_advice);
 	registry->optimizations =
 		code_list(codec, registry->optimizations, sizeof(QbOptimization),
 				  code_optimization);
@@ -211,6 +215,7 @@ code_track(Codec *codec, void *record)
 	CODE(double, track->checked_buffers);
 	CODE(uint64, track->checked_exemplars);
 	CODE(uint64, track->plans_tried_at);
+	CODE(uint64, track->advised_at);
 	track->readings =
 		code_list(codec, track->readings, sizeof(QbReading), code_reading);
 }
@@ -227,6 +232,37 @@ hash_buffer(const StringInfoData *buffer)
 	return hash_bytes((const unsigned char *) buffer->data, buffer->len);
 }
 
+/* The last record for each key, in the place of the first. */
+static List *
+latest_versions(List *records, size_t key_offset, Size key_size)
+{
+	HASHCTL control = {.keysize = key_size,
+					   .entrysize = key_size + sizeof(int),
+					   .hcxt = CurrentMemoryContext};
+	HTAB *places =
+		hash_create("query_booster journal", list_length(records) + 1,
+					&control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	List *latest = NIL;
+
+	foreach_ptr(char, record, records)
+	{
+		bool found;
+		char *entry =
+			hash_search(places, record + key_offset, HASH_ENTER, &found);
+		int *place = (int *) (entry + key_size);
+
+		if (found)
+			lfirst(list_nth_cell(latest, *place)) = record;
+		else
+		{
+			*place = list_length(latest);
+			latest = lappend(latest, record);
+		}
+	}
+	hash_destroy(places);
+	return latest;
+}
+
 void
 qb_journal_read(QbRegistry *registry)
 {
@@ -235,8 +271,10 @@ qb_journal_read(QbRegistry *registry)
 
 	if (codec.buffer == NULL)
 		return;
-	code_journal(&codec, registry);
-	pq_getmsgend(codec.buffer);
+	while (codec.buffer->cursor < codec.buffer->len)
+		code_journal(&codec, registry);
+	registry->optimizations = latest_versions(
+		registry->optimizations, offsetof(QbOptimization, id), sizeof(int));
 	pfree(codec.buffer->data);
 }
 
@@ -245,11 +283,14 @@ qb_journal_read_tracks(QbRegistry *registry)
 {
 	Codec codec = {qb_statefile_read(file_name("tracks"), TRACKS_VERSION),
 				   true};
+	List *tracks = NIL;
 
 	if (codec.buffer == NULL)
 		return;
-	registry->tracks = code_list(&codec, NIL, sizeof(QbTrack), code_track);
-	pq_getmsgend(codec.buffer);
+	while (codec.buffer->cursor < codec.buffer->len)
+		tracks = code_list(&codec, tracks, sizeof(QbTrack), code_track);
+	registry->tracks = latest_versions(tracks, offsetof(QbTrack, key),
+									   sizeof(QbStatementKey));
 	registry->saved_tracks_hash = hash_buffer(codec.buffer);
 	pfree(codec.buffer->data);
 }
@@ -285,13 +326,26 @@ thin_readings(QbTrack *track)
 	}
 }
 
+static void
+note_saved(QbRegistry *registry)
+{
+	list_free(registry->unsaved_optimizations);
+	list_free(registry->unsaved_events);
+	list_free(registry->unsaved_tracks);
+	registry->unsaved_optimizations = NIL;
+	registry->unsaved_events = NIL;
+	registry->unsaved_tracks = NIL;
+	registry->may_append = true;
+}
+
 void
-qb_journal_write(QbRegistry *registry)
+qb_journal_write(QbRegistry *registry, List *optimizations)
 {
 	QbRegistry trimmed = *registry;
 	Codec codec = {makeStringInfo(), false};
 	uint32 tracks_hash;
 
+	trimmed.optimizations = optimizations;
 	trimmed.events = list_copy_tail(
 		registry->events, Max(list_length(registry->events) - MAX_EVENTS, 0));
 	trimmed.notes = list_truncate(list_copy(registry->notes), MAX_NOTES);
@@ -311,6 +365,48 @@ qb_journal_write(QbRegistry *registry)
 						   ERROR);
 	registry->saved_tracks_hash = tracks_hash;
 	pfree(codec.buffer->data);
+	note_saved(registry);
+}
+
+bool
+qb_journal_append(QbRegistry *registry)
+{
+	QbRegistry changes = {.last_cycle = registry->last_cycle,
+						  .optimizations = registry->unsaved_optimizations,
+						  .events = registry->unsaved_events};
+	Codec codec = {makeStringInfo(), false};
+
+	if (!registry->may_append)
+		return false;
+	registry->may_append = false;
+
+	code_journal(&codec, &changes);
+	if (!qb_statefile_append(file_name("journal"), JOURNAL_VERSION,
+							 codec.buffer))
+		return false;
+
+	if (registry->unsaved_tracks != NIL)
+	{
+		resetStringInfo(codec.buffer);
+		code_list(&codec, registry->unsaved_tracks, sizeof(QbTrack),
+				  code_track);
+		registry->saved_tracks_hash = 0;
+		if (!qb_statefile_append(file_name("tracks"), TRACKS_VERSION,
+								 codec.buffer))
+			return false;
+	}
+	note_saved(registry);
+	return true;
+}
+
+void
+qb_journal_note_change(QbRegistry *registry, QbOptimization *optimization)
+{
+	MemoryContext caller = MemoryContextSwitchTo(registry->context);
+
+	registry->unsaved_optimizations =
+		lappend(registry->unsaved_optimizations, optimization);
+	MemoryContextSwitchTo(caller);
 }
 
 void
@@ -328,6 +424,7 @@ qb_journal_record(QbRegistry *registry, QbOptimization *optimization,
 	event->definition = pstrdup(optimization->definition);
 	event->reason = reason != NULL ? pstrdup(reason) : NULL;
 	registry->events = lappend(registry->events, event);
+	registry->unsaved_events = lappend(registry->unsaved_events, event);
 
 	if (state != optimization->state)
 		optimization->state_since = event->at;

@@ -11,7 +11,15 @@
 extern void qb_journal_read(QbRegistry *registry);
 extern void qb_journal_read_tracks(QbRegistry *registry);
 
-extern void qb_journal_write(QbRegistry *registry);
+/* Replace the files, keeping only these of the optimizations. */
+extern void qb_journal_write(QbRegistry *registry, List *optimizations);
+
+/* Add what is unsaved.  Returns false if they have to be replaced instead. */
+extern bool qb_journal_append(QbRegistry *registry);
+
+/* Count the optimization as unsaved. */
+extern void qb_journal_note_change(QbRegistry *registry,
+								   QbOptimization *optimization);
 
 /* Change the state and the reason in memory, and add the event. */
 extern void qb_journal_record(QbRegistry *registry,

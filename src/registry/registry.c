@@ -26,6 +26,22 @@ typedef struct TrackSlot
 	QbTrack *track;
 } TrackSlot;
 
+static void
+index_record(QbRegistry *registry, QbOptimization *record)
+{
+	qb_multimap_add(registry->by_id, record->id, record);
+	qb_multimap_add(registry->by_table, record->relid, record);
+}
+
+static void
+index_records(QbRegistry *registry)
+{
+	registry->by_id = qb_multimap_create();
+	registry->by_table = qb_multimap_create();
+	foreach_ptr(QbOptimization, record, registry->optimizations)
+		index_record(registry, record);
+}
+
 QbRegistry *
 qb_registry_load_brief(MemoryContext parent)
 {
@@ -40,6 +56,7 @@ qb_registry_load_brief(MemoryContext parent)
 	/* The worker commits and then saves: see no catalog older than that. */
 	InvalidateCatalogSnapshot();
 	qb_reconcile_registry(registry);
+	index_records(registry);
 
 	MemoryContextSwitchTo(caller);
 	return registry;
@@ -54,6 +71,32 @@ qb_registry_load(MemoryContext parent)
 	qb_journal_read_tracks(registry);
 	MemoryContextSwitchTo(caller);
 	return registry;
+}
+
+/* The records whose table, at that offset, passes. */
+static List *
+on_tables(List *records, size_t relid_offset, bool (*test)(Oid relid))
+{
+	List *kept = NIL;
+
+	foreach_ptr(char, record, records)
+	{
+		if (test(*(Oid *) (record + relid_offset)))
+			kept = lappend(kept, record);
+	}
+	return kept;
+}
+
+void
+qb_registry_keep_tables(QbRegistry *registry, bool (*test)(Oid relid))
+{
+	registry->optimizations = on_tables(registry->optimizations,
+										offsetof(QbOptimization, relid), test);
+	registry->events =
+		on_tables(registry->events, offsetof(QbEvent, relid), test);
+	registry->notes =
+		on_tables(registry->notes, offsetof(QbNote, relid), test);
+	index_records(registry);
 }
 
 /* Write the optimization's state to its marks and to the ledger. */
@@ -115,38 +158,55 @@ compare_newest_first(const ListCell *a, const ListCell *b)
 void
 qb_registry_save(QbRegistry *registry)
 {
-	/* The caller may be looping over the records, so trim a copy. */
-	QbRegistry trimmed = *registry;
+	List *kept = NIL;
 	List *closed = NIL;
 
-	trimmed.optimizations = NIL;
+	/* The caller may be looping over the records, so trim a copy. */
 	foreach_ptr(QbOptimization, optimization, registry->optimizations)
 	{
 		if (is_closed(optimization))
 			closed = lappend(closed, optimization);
 		else
-			trimmed.optimizations =
-				lappend(trimmed.optimizations, optimization);
+			kept = lappend(kept, optimization);
 	}
 	list_sort(closed, compare_newest_first);
-	trimmed.optimizations =
-		list_concat(trimmed.optimizations, list_truncate(closed, MAX_CLOSED));
+	kept = list_concat(kept, list_truncate(closed, MAX_CLOSED));
 
-	qb_journal_write(&trimmed);
-	registry->saved_tracks_hash = trimmed.saved_tracks_hash;
-	list_free(trimmed.optimizations);
+	qb_journal_write(registry, kept);
+	list_free(kept);
 	list_free(closed);
+}
+
+void
+qb_registry_save_changes(QbRegistry *registry)
+{
+	if (!qb_journal_append(registry))
+		qb_registry_save(registry);
 }
 
 QbOptimization *
 qb_registry_find(const QbRegistry *registry, int id)
 {
-	foreach_ptr(QbOptimization, optimization, registry->optimizations)
-	{
-		if (optimization->id == id)
-			return optimization;
-	}
-	return NULL;
+	return qb_multimap_first(registry->by_id, id);
+}
+
+List *
+qb_registry_on_table(const QbRegistry *registry, Oid relid)
+{
+	return list_copy(qb_multimap_get(registry->by_table, relid));
+}
+
+List *
+qb_registry_around(const QbRegistry *registry, const QbStatement *statement)
+{
+	List *tables = qb_statement_tables(statement);
+	List *records = NIL;
+
+	foreach_oid(relid, tables)
+		records =
+			list_concat(records, qb_multimap_get(registry->by_table, relid));
+	list_free(tables);
+	return records;
 }
 
 QbOptimization *
@@ -154,9 +214,10 @@ qb_registry_match(const QbRegistry *registry, const QbOptimization *proposal)
 {
 	uint64 signature = qb_optimization_signature(proposal);
 
-	foreach_ptr(QbOptimization, record, registry->optimizations)
+	foreach_ptr(QbOptimization, record,
+				qb_multimap_get(registry->by_table, proposal->relid))
 	{
-		if (record->relid != proposal->relid || record->kind != proposal->kind)
+		if (record->kind != proposal->kind)
 			continue;
 
 		/* The definition follows a renamed column; the signature does not. */
@@ -189,6 +250,7 @@ add_record(QbRegistry *registry, const QbOptimization *proposal)
 	record->signature = qb_optimization_signature(proposal);
 
 	registry->optimizations = lappend(registry->optimizations, record);
+	index_record(registry, record);
 	return record;
 }
 
@@ -236,6 +298,7 @@ qb_registry_recommend(QbRegistry *registry, const QbOptimization *proposal)
 		else if (record->retry_at <= GetCurrentTimestamp())
 			record->reason = copy_string(proposal->reason);
 	}
+	qb_journal_note_change(registry, record);
 
 	MemoryContextSwitchTo(caller);
 	return record;
@@ -246,6 +309,9 @@ qb_registry_withdraw(QbRegistry *registry, QbOptimization *optimization)
 {
 	registry->optimizations =
 		list_delete_ptr(registry->optimizations, optimization);
+	qb_multimap_remove(registry->by_id, optimization->id, optimization);
+	qb_multimap_remove(registry->by_table, optimization->relid, optimization);
+	registry->may_append = false;
 }
 
 void
@@ -261,6 +327,7 @@ qb_registry_set_state(QbRegistry *registry, QbOptimization *optimization,
 	publish(&changed);
 	changed.state = optimization->state;
 	*optimization = changed;
+	qb_journal_note_change(registry, optimization);
 
 	if (state != optimization->state ||
 		(reason != NULL && (optimization->reason == NULL ||
@@ -312,6 +379,15 @@ qb_registry_track(QbRegistry *registry, const QbStatementKey *key)
 		MemoryContextSwitchTo(caller);
 	}
 	return slot->track;
+}
+
+void
+qb_registry_note_track(QbRegistry *registry, QbTrack *track)
+{
+	MemoryContext caller = MemoryContextSwitchTo(registry->context);
+
+	registry->unsaved_tracks = lappend(registry->unsaved_tracks, track);
+	MemoryContextSwitchTo(caller);
 }
 
 void

@@ -8,6 +8,7 @@
 #ifndef QB_REGISTRY_REGISTRY_H
 #define QB_REGISTRY_REGISTRY_H
 
+#include "base/multimap.h"
 #include "registry/optimization.h"
 #include "workload/statement.h"
 
@@ -49,6 +50,7 @@ typedef struct QbTrack
 	double checked_buffers;
 	uint64 checked_exemplars;	/* a digest of the unusually slow ones then */
 	TimestampTz plans_tried_at; /* when other plans were last sought, or 0 */
+	TimestampTz advised_at;		/* 0 if it has no advice, or outdated advice */
 } QbTrack;
 
 typedef struct QbRegistry
@@ -59,11 +61,16 @@ typedef struct QbRegistry
 	List *notes;		   /* QbNote */
 	List *tracks;		   /* QbTrack */
 	TimestampTz last_cycle;
-	TimestampTz last_advice;
 
 	/* Private. */
+	QbMultimap *by_id;
+	QbMultimap *by_table;
 	struct HTAB *track_index;
 	uint32 saved_tracks_hash;
+	bool may_append; /* the files lack only the following */
+	List *unsaved_optimizations;
+	List *unsaved_events;
+	List *unsaved_tracks;
 } QbRegistry;
 
 /*
@@ -76,6 +83,10 @@ extern QbRegistry *qb_registry_load(MemoryContext parent);
 /* The same without the tracks, for a listing.  It must not be saved. */
 extern QbRegistry *qb_registry_load_brief(MemoryContext parent);
 
+/* Cut it down to what is about tables that pass.  It must not be saved. */
+extern void qb_registry_keep_tables(QbRegistry *registry,
+									bool (*test)(Oid relid));
+
 /*
  * For the worker, after loading: in the current transaction, catch up with
  * what users have renamed, detached and adopted.  The caller commits and
@@ -86,7 +97,19 @@ extern void qb_registry_repair(QbRegistry *registry);
 /* Write the journal durably, trimmed to its bounds.  Needs no transaction. */
 extern void qb_registry_save(QbRegistry *registry);
 
+/*
+ * Likewise, but at a cost that does not grow with the journal, and only sure
+ * to write the optimizations that were recommended or had their state set, and
+ * the tracks that were noted.
+ */
+extern void qb_registry_save_changes(QbRegistry *registry);
+
 extern QbOptimization *qb_registry_find(const QbRegistry *registry, int id);
+
+/* New lists of the optimizations on a table, and on a statement's tables. */
+extern List *qb_registry_on_table(const QbRegistry *registry, Oid relid);
+extern List *qb_registry_around(const QbRegistry *registry,
+								const QbStatement *statement);
 
 /* The record of the same change as proposal, whatever its state, or NULL. */
 extern QbOptimization *qb_registry_match(const QbRegistry *registry,
@@ -101,7 +124,7 @@ extern QbOptimization *qb_registry_match(const QbRegistry *registry,
 extern QbOptimization *qb_registry_recommend(QbRegistry *registry,
 											 const QbOptimization *proposal);
 
-/* Drop a recommendation that no longer holds. */
+/* Drop the record, as of a recommendation that no longer holds. */
 extern void qb_registry_withdraw(QbRegistry *registry,
 								 QbOptimization *optimization);
 
@@ -120,6 +143,9 @@ extern int64 qb_registry_free_bytes(const QbRegistry *registry);
 /* The statement's track, added if it has none. */
 extern QbTrack *qb_registry_track(QbRegistry *registry,
 								  const QbStatementKey *key);
+
+/* Have qb_registry_save_changes() write it. */
+extern void qb_registry_note_track(QbRegistry *registry, QbTrack *track);
 
 /* Drop the tracks of all but these statements (QbStatement). */
 extern void qb_registry_keep_tracks(QbRegistry *registry, List *statements);

@@ -9,12 +9,14 @@
 #include "utils/timestamp.h"
 
 #include "advise/finding.h"
+#include "advise/memo.h"
 #include "base/compat.h"
 #include "base/settings.h"
 #include "build/build.h"
 #include "worker/cycle.h"
 #include "worker/job.h"
 #include "worker/leaves.h"
+#include "worker/links.h"
 #include "worker/trial.h"
 #include "workload/store.h"
 
@@ -179,6 +181,7 @@ reset(QbCycle *cycle)
 	qb_store_reset(MyDatabaseId);
 	qb_store_save();
 	qb_findings_forget();
+	qb_memo_forget();
 	qb_step_begin();
 	foreach_ptr(QbOptimization, optimization, optimizations)
 		if (optimization->state == QB_STATE_RECOMMENDED)
@@ -193,7 +196,7 @@ remove_all(QbCycle *cycle)
 {
 	QbRegistry *registry = cycle->registry;
 	MemoryContext context = CurrentMemoryContext;
-	List *bans = NIL;
+	List *others = NIL;
 
 	/* The workload goes first, so that a crash does not undo the removal. */
 	reset(cycle);
@@ -201,14 +204,16 @@ remove_all(QbCycle *cycle)
 	foreach_ptr(QbOptimization, optimization, registry->optimizations)
 	{
 		if (optimization->state == QB_STATE_BANNED && optimization->by_person)
-			bans = lappend(bans, optimization);
-		else if (optimization->state == QB_STATE_ACTIVE ||
-				 optimization->state == QB_STATE_BANNED)
+			continue;
+		others = lappend(others, optimization);
+		if (optimization->state == QB_STATE_ACTIVE ||
+			optimization->state == QB_STATE_BANNED)
 			qb_task_record(cycle, optimization, QB_STATE_REVERTED,
 						   "removed by remove_all()");
 	}
 	qb_step_commit();
-	registry->optimizations = bans;
+	foreach_ptr(QbOptimization, optimization, others)
+		qb_registry_withdraw(registry, optimization);
 	qb_registry_save(registry);
 	qb_leaves_forget();
 
@@ -219,7 +224,6 @@ remove_all(QbCycle *cycle)
 static void
 require_mode(void)
 {
-
 	if (qb_mode == QB_MODE_OFF)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("query_booster is off in this database"),
@@ -259,7 +263,8 @@ dispatch(QbCycle *cycle, const QbJob *job)
 	}
 
 	/* A person's say outdates the advice, and we have not seen what is due. */
-	cycle->registry->last_advice = 0;
+	foreach_ptr(QbTrack, track, cycle->registry->tracks)
+		track->advised_at = 0;
 	qb_task_wake_soon(cycle);
 }
 
@@ -269,8 +274,7 @@ qb_job_run(const QbJob *job)
 	MemoryContext outer = CurrentMemoryContext;
 	MemoryContext context;
 	QbCycle cycle = {.asked = job->kind != QB_JOB_CYCLE,
-					 .may_change = qb_mode == QB_MODE_AUTO,
-					 .advise_since = DT_NOEND};
+					 .may_change = qb_mode == QB_MODE_AUTO};
 
 	if (!cycle.asked && (qb_paused || qb_mode == QB_MODE_OFF))
 		return 0;
@@ -282,6 +286,7 @@ qb_job_run(const QbJob *job)
 	MemoryContextSwitchTo(context);
 	cycle.started_at = GetCurrentTimestamp();
 	cycle.statements = qb_store_read(MyDatabaseId);
+	qb_links_prepare(&cycle);
 	qb_step_begin();
 	cycle.registry = qb_registry_load(context);
 	qb_registry_repair(cycle.registry);

@@ -15,6 +15,7 @@
 #include "base/settings.h"
 #include "registry/mark.h"
 #include "worker/judge.h"
+#include "worker/links.h"
 
 #define MAX_PASSES 3
 
@@ -406,7 +407,7 @@ make_member(const QbCycle *cycle, QbOptimization *optimization)
 	member->lenient = optimization->state == QB_STATE_ACTIVE;
 	member->protected =
 		optimization->by_person || !cycle->may_change ||
-		(member->lenient && !qb_task_can_tell(cycle, optimization));
+		(member->lenient && !qb_links_can_tell(cycle, optimization));
 	if (member->lenient)
 	{
 		member->verdict.shields = qb_shapes_copy(&optimization->shields);
@@ -440,7 +441,7 @@ qb_judge(QbCycle *cycle, List *optimizations)
 {
 	Judge judge = {.cycle = cycle, .comparer = qb_compare_create()};
 	QbJudgment *judgment = palloc0(sizeof(QbJudgment));
-	List *statements = qb_task_statements_on(cycle, optimizations);
+	List *statements = qb_links_affected(cycle, optimizations);
 	Oid relid = ((QbOptimization *) linitial(optimizations))->relid;
 	int steps = list_length(statements) + list_length(optimizations);
 	int done = 0;

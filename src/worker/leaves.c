@@ -151,7 +151,8 @@ qb_leaves_note_verdict(Oid relid, int ordering_id)
 static bool
 has_regular_writer(Oid root, TimestampTz since)
 {
-	foreach_ptr(QbStatement, statement, current_cycle->statements)
+	foreach_ptr(QbStatement, statement,
+				qb_multimap_get(current_cycle->statements_by_table, root))
 	{
 		if (statement->lifetime_calls < qb_min_calls ||
 			statement->last_seen < since)

@@ -19,6 +19,7 @@
 #include "base/table.h"
 #include "build/brakes.h"
 #include "worker/leaves.h"
+#include "worker/links.h"
 #include "worker/ordering.h"
 #include "worker/ordering_judge.h"
 #include "worker/track.h"
@@ -143,7 +144,7 @@ decay_pays(QbCycle *cycle, const QbOptimization *ordering,
 {
 	double gain_ms = (ordering->before_ms - ordering->after_ms) /
 					 Max(ordering->serves.count, 1);
-	List *served = qb_task_statements_served(cycle, ordering);
+	List *served = qb_links_served(cycle, ordering);
 	double calls = 0;
 
 	foreach_ptr(QbStatement, statement, served)
@@ -191,7 +192,7 @@ is_read(const QbCycle *cycle, Pass *pass)
 	if (pass->tables_read != NIL)
 		return list_member_oid(pass->tables_read, pass->leaf);
 
-	served = qb_task_statements_served(cycle, pass->ordering);
+	served = qb_links_served(cycle, pass->ordering);
 	foreach_ptr(QbStatement, statement, served)
 	{
 		foreach_ptr(QbExemplar, exemplar, statement->exemplars)
@@ -332,7 +333,7 @@ publish(QbCycle *cycle, void *arg)
 	qb_step_begin();
 	qb_trial_accept(cycle, verdict);
 	qb_step_commit();
-	qb_registry_save(cycle->registry);
+	qb_registry_save_changes(cycle->registry);
 	RESUME_CANCEL_INTERRUPTS();
 }
 

@@ -18,6 +18,7 @@
 #include "base/compat.h"
 #include "base/settings.h"
 #include "build/step.h"
+#include "worker/links.h"
 #include "worker/ordering_judge.h"
 
 /* A ratio of times that is believed without the support of buffers. */
@@ -409,7 +410,7 @@ qb_ordering_judge_create(const QbCycle *cycle, QbOptimization *ordering,
 
 	judge->callbacks = (QbReorderJudge){measure_before, approve, judge};
 	judge->context = CurrentMemoryContext;
-	judge->statements = qb_task_statements_on(cycle, list_make1(ordering));
+	judge->statements = qb_links_affected(cycle, list_make1(ordering));
 	judge->needs_gain =
 		!ordering->by_person || ordering->state == QB_STATE_ACTIVE;
 	foreach_ptr(QbOptimization, companion, companions)

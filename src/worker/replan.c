@@ -14,6 +14,7 @@
 #include "base/compat.h"
 #include "base/progress.h"
 #include "base/settings.h"
+#include "worker/links.h"
 #include "worker/replan.h"
 #include "worker/track.h"
 #include "worker/trial.h"
@@ -27,10 +28,10 @@
 static bool
 awaits_index(const QbCycle *cycle, const QbStatement *statement)
 {
-	foreach_ptr(QbOptimization, optimization, cycle->registry->optimizations)
+	foreach_ptr(QbOptimization, optimization,
+				qb_links_serving(cycle, statement))
 		if (optimization->state == QB_STATE_RECOMMENDED &&
-			QB_KIND_IS_INDEX(optimization->kind) &&
-			qb_shapes_contain(&optimization->serves, statement->key.shape))
+			QB_KIND_IS_INDEX(optimization->kind))
 			return true;
 	return false;
 }
@@ -46,7 +47,7 @@ is_due(QbCycle *cycle, const QbStatement *statement)
 		statement->last_seen <
 			cycle->started_at - qb_expire_after_s * USECS_PER_SEC)
 		return false;
-	if (qb_task_plan_rule(cycle, statement) != NULL)
+	if (qb_links_plan_rule(cycle, statement) != NULL)
 		return true;
 	return current_ms >= COSTLY_MS && statement->calls >= qb_min_calls &&
 		   (cycle->asked || statement->calls >= SEARCH_CALLS) &&
@@ -69,7 +70,7 @@ withdraw_stale(QbCycle *cycle)
 		if (optimization->state != QB_STATE_RECOMMENDED ||
 			optimization->kind < QB_KIND_STATISTICS)
 			continue;
-		served = qb_task_statements_served(cycle, optimization);
+		served = qb_links_served(cycle, optimization);
 		if (optimization->kind == QB_KIND_STATISTICS && served != NIL)
 			continue;
 		foreach_ptr(QbStatement, statement, served)
@@ -177,7 +178,7 @@ tune_statement(QbCycle *cycle, void *arg)
 {
 	const QbStatement *statement = arg;
 	QbTrack *track = qb_registry_track(cycle->registry, &statement->key);
-	QbOptimization *rule = qb_task_plan_rule(cycle, statement);
+	QbOptimization *rule = qb_links_plan_rule(cycle, statement);
 	QbComparison *proof;
 	char *settings = NULL;
 	Oid anchor;
@@ -197,7 +198,7 @@ tune_statement(QbCycle *cycle, void *arg)
 		qb_track_check(track, statement, statement->recent_ms);
 	track->plans_tried_at = GetCurrentTimestamp();
 	if (settings != NULL)
-		qb_registry_save(cycle->registry);
+		qb_registry_save_changes(cycle->registry);
 }
 
 void

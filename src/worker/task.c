@@ -153,7 +153,7 @@ qb_task_decide(QbCycle *cycle, QbOptimization *optimization, QbState state,
 	qb_step_begin();
 	qb_task_record(cycle, optimization, state, reason);
 	qb_step_commit();
-	qb_registry_save(cycle->registry);
+	qb_registry_save_changes(cycle->registry);
 }
 
 static void
@@ -219,10 +219,13 @@ qb_task_recommend(QbCycle *cycle, const QbOptimization *proposal)
 void
 qb_task_reconsider(QbCycle *cycle, const QbOptimization *optimization)
 {
-	foreach_ptr(QbStatement, statement, cycle->statements)
-		if (qb_statement_touches(statement, optimization->relid))
-			cycle->advise_since =
-				Min(cycle->advise_since, statement->last_seen - 1);
+	foreach_ptr(
+		QbStatement, statement,
+		qb_multimap_get(cycle->statements_by_table, optimization->relid))
+	{
+		qb_registry_track(cycle->registry, &statement->key)->advised_at = 0;
+		cycle->advice_is_outdated = true;
+	}
 }
 
 void
@@ -275,75 +278,4 @@ qb_task_wake_soon(QbCycle *cycle)
 {
 	qb_task_wake_at(cycle, TimestampTzPlusMilliseconds(GetCurrentTimestamp(),
 													   qb_naptime_ms));
-}
-
-List *
-qb_task_statements_on(const QbCycle *cycle, List *optimizations)
-{
-	List *statements = NIL;
-
-	foreach_ptr(QbStatement, statement, cycle->statements)
-	{
-		foreach_ptr(QbOptimization, optimization, optimizations)
-		{
-			if (qb_statement_touches(statement, optimization->relid) ||
-				qb_shapes_contain(&optimization->serves, statement->key.shape))
-			{
-				statements = lappend(statements, statement);
-				break;
-			}
-		}
-	}
-	return statements;
-}
-
-bool
-qb_task_share_statement(const QbOptimization *a, const QbOptimization *b)
-{
-	for (int i = 0; i < a->serves.count; i++)
-		if (qb_shapes_contain(&b->serves, a->serves.items[i]))
-			return true;
-	return false;
-}
-
-List *
-qb_task_statements_served(const QbCycle *cycle,
-						  const QbOptimization *optimization)
-{
-	List *statements = NIL;
-
-	foreach_ptr(QbStatement, statement, cycle->statements)
-		if (qb_shapes_contain(&optimization->serves, statement->key.shape))
-			statements = lappend(statements, statement);
-	return statements;
-}
-
-bool
-qb_task_can_tell(const QbCycle *cycle, const QbOptimization *optimization)
-{
-	List *served = qb_task_statements_served(cycle, optimization);
-	QbShapes known = {0};
-	List *leaves;
-	double rows = 0;
-
-	foreach_ptr(QbStatement, statement, served)
-		qb_shapes_add(&known, statement->key.shape);
-
-	qb_step_begin();
-	leaves = qb_table_leaves(optimization->relid);
-	foreach_oid(leaf, leaves)
-		rows += qb_table_catalog_rows(leaf);
-	qb_step_commit();
-	return known.count == optimization->serves.count && rows >= qb_min_rows;
-}
-
-QbOptimization *
-qb_task_plan_rule(const QbCycle *cycle, const QbStatement *statement)
-{
-	foreach_ptr(QbOptimization, optimization, cycle->registry->optimizations)
-		if (optimization->kind == QB_KIND_PLAN &&
-			optimization->state == QB_STATE_ACTIVE &&
-			qb_shapes_contain(&optimization->serves, statement->key.shape))
-			return optimization;
-	return NULL;
 }

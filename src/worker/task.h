@@ -14,16 +14,16 @@ typedef struct QbCycle
 {
 	QbRegistry *registry;
 	List *statements; /* QbStatement, as of started_at */
+	QbMultimap *statements_by_table;
+	QbMultimap *statements_by_shape;
 	TimestampTz started_at;
 	bool asked;		 /* a person is waiting: no back-off, no thrift */
 	bool may_change; /* build and drop of our own accord */
 	bool stopping;	 /* told to wind up */
 
-	TimestampTz wake; /* when the next cycle is due, or 0 */
-
-	/* Verdicts have outdated the advice on statements seen after this. */
-	TimestampTz advise_since;
-	int64 free_bytes; /* of storage_budget, while trials are run */
+	TimestampTz wake;		 /* when the next cycle is due, or 0 */
+	bool advice_is_outdated; /* by verdicts, on some statements */
+	int64 free_bytes;		 /* of storage_budget, while trials are run */
 } QbCycle;
 
 typedef struct QbFailure
@@ -83,26 +83,5 @@ extern void qb_task_note_wait(QbCycle *cycle, QbOptimization *optimization,
 /* Ask for a cycle no later than this, or after the next nap. */
 extern void qb_task_wake_at(QbCycle *cycle, TimestampTz when);
 extern void qb_task_wake_soon(QbCycle *cycle);
-
-/* The statements that touch any of these optimizations' tables. */
-extern List *qb_task_statements_on(const QbCycle *cycle, List *optimizations);
-
-extern bool qb_task_share_statement(const QbOptimization *a,
-									const QbOptimization *b);
-
-/* The statements that it serves. */
-extern List *qb_task_statements_served(const QbCycle *cycle,
-									   const QbOptimization *optimization);
-
-/*
- * Could a measurement today show that an active optimization is of no use? Not
- * if we have forgotten one of its statements, or its table has been emptied.
- */
-extern bool qb_task_can_tell(const QbCycle *cycle,
-							 const QbOptimization *optimization);
-
-/* The statement's active plan settings, or NULL. */
-extern QbOptimization *qb_task_plan_rule(const QbCycle *cycle,
-										 const QbStatement *statement);
 
 #endif /* QB_WORKER_TASK_H */

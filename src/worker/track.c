@@ -5,7 +5,6 @@
 #include "postgres.h"
 
 #include "common/hashfn.h"
-#include "miscadmin.h"
 #include "utils/timestamp.h"
 
 #include "base/compat.h"
@@ -78,13 +77,13 @@ qb_track_read(QbCycle *cycle, const QbStatement *statement)
 		add_reading(cycle, track, statement, cycle->started_at);
 }
 
+/* Calls made while we were building ran under the old layout. */
 static const QbStatement *
-find_statement(List *statements, const QbStatement *wanted)
+as_of_now(const QbStatement *statement)
 {
-	foreach_ptr(QbStatement, statement, statements)
-		if (memcmp(&statement->key, &wanted->key, sizeof(QbStatementKey)) == 0)
-			return statement;
-	return wanted;
+	const QbStatement *current = qb_store_get(&statement->key);
+
+	return current != NULL ? current : statement;
 }
 
 uint64
@@ -122,14 +121,10 @@ qb_track_awaits_calls(const QbTrack *track)
 void
 qb_track_published(QbCycle *cycle, List *standings)
 {
-	/* Calls made while we were building ran under the old layout. */
-	List *current = qb_store_read(MyDatabaseId);
-
 	foreach_ptr(QbStanding, standing, standings)
 	{
 		const QbComparison *found = standing->comparison;
-		const QbStatement *statement =
-			find_statement(current, standing->statement);
+		const QbStatement *statement = as_of_now(standing->statement);
 		QbTrack *track = qb_registry_track(cycle->registry, &statement->key);
 		bool affected =
 			found->planned ? found->differs : statement->patterns != NIL;
@@ -144,5 +139,6 @@ qb_track_published(QbCycle *cycle, List *standings)
 						(affected && !found->measured ? 0 : 1));
 		if (affected)
 			track->plans_tried_at = 0;
+		qb_registry_note_track(cycle->registry, track);
 	}
 }

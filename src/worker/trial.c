@@ -17,6 +17,7 @@
 #include "build/brakes.h"
 #include "build/build.h"
 #include "registry/mark.h"
+#include "worker/links.h"
 #include "worker/ordering.h"
 #include "worker/track.h"
 #include "worker/trial.h"
@@ -132,7 +133,7 @@ judge_and_publish(QbCycle *cycle, void *arg)
 	qb_progress_stop_point("published");
 
 	qb_track_published(cycle, judgment->standings);
-	qb_registry_save(cycle->registry);
+	qb_registry_save_changes(cycle->registry);
 	foreach_ptr(QbOptimization, loser, losers)
 		qb_task_drop(cycle, loser);
 }
@@ -208,9 +209,9 @@ static bool
 lacks_companion(const QbCycle *cycle, const QbOptimization *optimization,
 				QbKind last_kind)
 {
-	foreach_ptr(QbOptimization, other, cycle->registry->optimizations)
-		if (other->state == QB_STATE_RECOMMENDED && other->kind <= last_kind &&
-			qb_task_share_statement(optimization, other))
+	foreach_ptr(QbOptimization, other,
+				qb_links_companions(cycle, optimization))
+		if (other->state == QB_STATE_RECOMMENDED && other->kind <= last_kind)
 			return !optimization->by_person;
 	return false;
 }

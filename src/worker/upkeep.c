@@ -18,6 +18,7 @@
 #include "build/build.h"
 #include "registry/mark.h"
 #include "worker/leaves.h"
+#include "worker/links.h"
 #include "worker/ordering.h"
 #include "worker/redundant.h"
 #include "worker/standby.h"
@@ -50,14 +51,14 @@ count_savings(QbCycle *cycle, QbOptimization *optimization, List *served)
 	{
 		QbTrack *track = qb_registry_track(cycle->registry, &statement->key);
 		QbSpan span = qb_track_latest(track, statement);
-		int sharers = 0;
+		int sharers = 1;
 
 		if (span.calls == 0 || track->readings == NIL ||
 			optimization->after_ms == 0)
 			continue;
-		foreach_ptr(QbOptimization, other, cycle->registry->optimizations)
-			sharers += other->state == QB_STATE_ACTIVE &&
-					   qb_shapes_contain(&other->serves, statement->key.shape);
+		foreach_ptr(QbOptimization, other, qb_links_serving(cycle, statement))
+			sharers +=
+				other != optimization && other->state == QB_STATE_ACTIVE;
 		optimization->saved_ms +=
 			span.calls *
 			Max(untuned_ms(optimization, track) - span.mean_ms, 0) / sharers;
@@ -135,8 +136,7 @@ is_abandoned(QbCycle *cycle, QbOptimization *optimization, List *served,
 {
 	QbComparer *comparer = qb_compare_create();
 	List *statements = list_concat_unique_ptr(
-		list_copy(served),
-		qb_task_statements_on(cycle, list_make1(optimization)));
+		list_copy(served), qb_links_affected(cycle, list_make1(optimization)));
 
 	foreach_ptr(QbStatement, statement, statements)
 	{
@@ -180,7 +180,7 @@ retire_if_unused(QbCycle *cycle, QbOptimization *optimization, List *served,
 	Oid successor = InvalidOid;
 
 	if (calls_since(cycle, served, optimization->last_used) < qb_min_calls ||
-		!qb_task_can_tell(cycle, optimization))
+		!qb_links_can_tell(cycle, optimization))
 		return false;
 
 	if (!is_abandoned(cycle, optimization, served, &successor))
@@ -288,7 +288,7 @@ static void
 look_after(QbCycle *cycle, void *arg)
 {
 	QbOptimization *optimization = arg;
-	List *served = qb_task_statements_served(cycle, optimization);
+	List *served = qb_links_served(cycle, optimization);
 	bool may_retire = cycle->may_change && !optimization->by_person;
 	char *users_index = NULL;
 	bool partitioned;

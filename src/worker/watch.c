@@ -14,6 +14,7 @@
 #include "base/compat.h"
 #include "base/progress.h"
 #include "base/settings.h"
+#include "worker/links.h"
 #include "worker/live.h"
 #include "worker/renew.h"
 #include "worker/track.h"
@@ -68,7 +69,7 @@ act_on_verdict(QbCycle *cycle, QbVerdict *verdict)
 		qb_step_begin();
 		qb_trial_accept(cycle, verdict);
 		qb_step_commit();
-		qb_registry_save(cycle->registry);
+		qb_registry_save_changes(cycle->registry);
 	}
 	else
 		return false;
@@ -140,7 +141,7 @@ check(QbCycle *cycle, const QbStatement *statement, QbTrack *track,
 		judge_again(cycle, objects);
 
 	/* Its plan settings, if it has any, are due for a check too. */
-	if (has_grown || qb_task_plan_rule(cycle, statement) != NULL)
+	if (has_grown || qb_links_plan_rule(cycle, statement) != NULL)
 		track->plans_tried_at = 0;
 	if (track->checked_at < cycle->started_at)
 		qb_track_check(track, statement, live_ms);
@@ -151,13 +152,12 @@ watch_statement(QbCycle *cycle, void *arg)
 {
 	const QbStatement *statement = arg;
 	QbTrack *track = qb_registry_track(cycle->registry, &statement->key);
-
 	List *objects = NIL;
 
-	foreach_ptr(QbOptimization, optimization, cycle->registry->optimizations)
+	foreach_ptr(QbOptimization, optimization,
+				qb_registry_around(cycle->registry, statement))
 		if (optimization->state == QB_STATE_ACTIVE &&
-			QB_KIND_HAS_OBJECTS(optimization->kind) &&
-			qb_statement_touches(statement, optimization->relid))
+			QB_KIND_HAS_OBJECTS(optimization->kind))
 			objects = lappend(objects, optimization);
 
 	/* It may have been measured already, for another statement's sake. */
@@ -179,9 +179,9 @@ watch_statement(QbCycle *cycle, void *arg)
 static bool
 is_of_interest(const QbCycle *cycle, const QbStatement *statement)
 {
-	foreach_ptr(QbOptimization, optimization, cycle->registry->optimizations)
-		if (optimization->state <= QB_STATE_ACTIVE &&
-			qb_statement_touches(statement, optimization->relid))
+	foreach_ptr(QbOptimization, optimization,
+				qb_registry_around(cycle->registry, statement))
+		if (optimization->state <= QB_STATE_ACTIVE)
 			return true;
 	return qb_registry_track(cycle->registry, &statement->key)
 			   ->plans_tried_at != 0;

@@ -48,6 +48,27 @@ static const char *const allowed_settings[] = {
 	"seq_page_cost",
 };
 
+List *
+qb_statement_tables(const QbStatement *statement)
+{
+	List *tables = NIL;
+
+	foreach_ptr(QbPattern, pattern, statement->patterns)
+		tables = list_append_unique_oid(tables, pattern->relid);
+	foreach_ptr(QbWrite, write, statement->writes)
+		tables = list_append_unique_oid(tables, write->relid);
+	return tables;
+}
+
+int
+qb_statement_most_time_first(const ListCell *a, const ListCell *b)
+{
+	double first = ((const QbStatement *) lfirst(a))->total_ms;
+	double second = ((const QbStatement *) lfirst(b))->total_ms;
+
+	return (first < second) - (first > second);
+}
+
 bool
 qb_statement_touches(const QbStatement *statement, Oid relid)
 {

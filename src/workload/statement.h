@@ -128,6 +128,12 @@ typedef struct QbStatement
 	List *writes;			  /* QbWrite */
 } QbStatement;
 
+/* The OIDs of the tables, all roots, that the statement reads or writes. */
+extern List *qb_statement_tables(const QbStatement *statement);
+
+/* For list_sort(). */
+extern int qb_statement_most_time_first(const ListCell *a, const ListCell *b);
+
 /* Does the statement read or write this table, a root? */
 extern bool qb_statement_touches(const QbStatement *statement, Oid relid);
 

@@ -150,13 +150,17 @@ holds_database(const QbBucket *bucket, int index, Oid database)
 		   bucket->entries[index].totals.key.database == database;
 }
 
-static int
-most_time_first(const ListCell *a, const ListCell *b)
+QbStatement *
+qb_store_get(const QbStatementKey *key)
 {
-	double first = ((const QbStatement *) lfirst(a))->total_ms;
-	double second = ((const QbStatement *) lfirst(b))->total_ms;
+	QbBucket *bucket = lock_bucket_of(key, LW_SHARED);
+	const QbEntry *entry = qb_bucket_find(bucket, key);
+	QbStatement *statement =
+		entry != NULL ? qb_entry_read(bucket, entry, GetCurrentTimestamp())
+					  : NULL;
 
-	return (first < second) - (first > second);
+	unlock_bucket(bucket);
+	return statement;
 }
 
 List *
@@ -178,7 +182,7 @@ qb_store_read(Oid database)
 		}
 		unlock_bucket(bucket);
 	}
-	list_sort(statements, most_time_first);
+	list_sort(statements, qb_statement_most_time_first);
 	return statements;
 }
 

@@ -20,6 +20,9 @@ extern void qb_store_init(void);
 /* Copies of one database's statements (QbStatement), most total time first. */
 extern List *qb_store_read(Oid database);
 
+/* A copy of one statement, or NULL if there is none. */
+extern QbStatement *qb_store_get(const QbStatementKey *key);
+
 /*
  * The OIDs of databases in which something was recorded since the last call.
  * For the launcher alone.

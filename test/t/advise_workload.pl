@@ -62,12 +62,13 @@ sub verdict
 		WHERE query LIKE '%$fragment%'});
 }
 
+# They read every column, or their timing would decide on a covering index.
 sub lookups
 {
 	my ($column, $count) = @_;
 
 	repeat($node, $count // 12,
-		sub { "SELECT note FROM jobs WHERE $column = $_[0]" });
+		sub { "SELECT * FROM jobs WHERE $column = $_[0]" });
 	return;
 }
 
