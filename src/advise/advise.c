@@ -291,7 +291,7 @@ begin_request(Request *request, const QbRegistry *registry)
 
 	/* Leave a little for sizes that were underestimated. */
 	request->free_bytes =
-		SIZE_MARGIN * (double) qb_registry_free_bytes(registry);
+		SIZE_MARGIN * (budget - (double) qb_registry_used_bytes(registry));
 }
 
 QbAdvice *

@@ -19,8 +19,9 @@
 
 #define MEMO_VERSION 1
 
-/* About 50 MB of the worker's memory. */
-#define MAX_FACTS 500000
+/* A fact takes 44 bytes in the file, and about 80 in memory. */
+#define MAX_SAVED_FACTS 600000
+#define MAX_FACTS 1000000
 
 /* Bounds the harm of a change that no fingerprint covers. */
 #define LIFETIME_US USECS_PER_DAY
@@ -108,7 +109,7 @@ qb_memo_save(QbMemo *memo)
 	{
 		if ((!entry->used &&
 			 qb_multimap_get(memo->revisited, entry->relid) != NIL) ||
-			++count > MAX_FACTS / 2)
+			++count > MAX_SAVED_FACTS)
 			continue;
 		pq_sendint64(&file, entry->key);
 		pq_sendint32(&file, entry->relid);

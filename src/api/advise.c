@@ -12,7 +12,7 @@
 #include "utils/builtins.h"
 
 #include "advise/advise.h"
-#include "api/listing.h"
+#include "api/optimizations.h"
 #include "base/compat.h"
 #include "base/install.h"
 #include "workload/shape.h"
@@ -61,19 +61,9 @@ qb_advise(PG_FUNCTION_ARGS)
 
 	qb_listing_begin(&listing, fcinfo);
 	foreach_ptr(QbOptimization, proposal, advice->proposals)
-	{
-		qb_listing_add(&listing, Int32GetDatum(proposal->id));
-		qb_listing_add(&listing, ObjectIdGetDatum(proposal->relid));
-		qb_listing_add_text(&listing,
-							qb_optimization_kind_name(proposal->kind));
-		qb_listing_add_text(&listing, qb_optimization_ddl(proposal));
-		qb_listing_add(&listing, Float8GetDatum(proposal->estimated_speedup));
-		qb_listing_add(&listing, Int64GetDatum(proposal->estimated_bytes));
-		qb_listing_add_text(&listing, proposal->reason);
-		qb_listing_add(&listing,
-					   PointerGetDatum(construct_array(&query, 1, TEXTOID, -1,
-													   false, TYPALIGN_INT)));
-		qb_listing_end_row(&listing);
-	}
+		qb_optimizations_add_recommendation(
+			&listing, proposal,
+			PointerGetDatum(
+				construct_array(&query, 1, TEXTOID, -1, false, TYPALIGN_INT)));
 	return (Datum) 0;
 }

@@ -11,6 +11,7 @@
 #include "utils/timestamp.h"
 
 #include "api/listing.h"
+#include "api/optimizations.h"
 #include "api/readable.h"
 #include "base/compat.h"
 #include "registry/mark.h"
@@ -41,9 +42,8 @@ add_time(QbListing *listing, TimestampTz time)
 	qb_listing_add_or_null(listing, TimestampTzGetDatum(time), time != 0);
 }
 
-static void
-add_queries(QbListing *listing, const QbReadable *readable,
-			const QbShapes *shapes)
+static Datum
+queries_of(const QbReadable *readable, const QbShapes *shapes)
 {
 	Datum *queries = palloc(shapes->count * sizeof(Datum));
 	int count = 0;
@@ -55,9 +55,8 @@ add_queries(QbListing *listing, const QbReadable *readable,
 		if (query != NULL)
 			queries[count++] = CStringGetTextDatum(query);
 	}
-	qb_listing_add(listing,
-				   PointerGetDatum(construct_array(queries, count, TEXTOID, -1,
-												   false, TYPALIGN_INT)));
+	return PointerGetDatum(
+		construct_array(queries, count, TEXTOID, -1, false, TYPALIGN_INT));
 }
 
 static void
@@ -87,6 +86,19 @@ compare_most_valuable_first(const ListCell *a, const ListCell *b)
 	return lead != 0 ? (lead < 0) - (lead > 0) : first->id - second->id;
 }
 
+void
+qb_optimizations_add_recommendation(QbListing *listing,
+									const QbOptimization *item, Datum serves)
+{
+	add_identity(listing, item->id, item->relid, item->kind);
+	qb_listing_add_text(listing, qb_optimization_ddl(item));
+	add_figure(listing, item->estimated_speedup);
+	qb_listing_add(listing, Int64GetDatum(item->estimated_bytes));
+	qb_listing_add_text(listing, item->reason);
+	qb_listing_add(listing, serves);
+	qb_listing_end_row(listing);
+}
+
 Datum
 qb_recommendations(PG_FUNCTION_ARGS)
 {
@@ -97,16 +109,9 @@ qb_recommendations(PG_FUNCTION_ARGS)
 	list_sort(readable->registry->optimizations, compare_most_valuable_first);
 	foreach_ptr(QbOptimization, item, readable->registry->optimizations)
 	{
-		if (item->state != QB_STATE_RECOMMENDED)
-			continue;
-
-		add_identity(&listing, item->id, item->relid, item->kind);
-		qb_listing_add_text(&listing, qb_optimization_ddl(item));
-		add_figure(&listing, item->estimated_speedup);
-		qb_listing_add(&listing, Int64GetDatum(item->estimated_bytes));
-		qb_listing_add_text(&listing, item->reason);
-		add_queries(&listing, readable, &item->serves);
-		qb_listing_end_row(&listing);
+		if (item->state == QB_STATE_RECOMMENDED)
+			qb_optimizations_add_recommendation(
+				&listing, item, queries_of(readable, &item->serves));
 	}
 	return (Datum) 0;
 }
@@ -125,7 +130,8 @@ qb_optimizations(PG_FUNCTION_ARGS)
 		add_identity(&listing, item->id, item->relid, item->kind);
 		qb_listing_add_text(&listing, qb_optimization_state_name(item->state));
 		qb_listing_add_text(&listing, qb_optimization_ddl(item));
-		qb_listing_add(&listing, Int64GetDatum(qb_readable_bytes(item)));
+		qb_listing_add(&listing,
+					   Int64GetDatum(qb_mark_list_bytes(item->marks)));
 		add_figure(&listing, item->before_ms);
 		add_figure(&listing, item->after_ms);
 		qb_listing_add(&listing, Float8GetDatum(item->saved_ms));
@@ -133,8 +139,8 @@ qb_optimizations(PG_FUNCTION_ARGS)
 		add_time(&listing, item->state_since);
 		add_time(&listing, item->last_used);
 		add_indexes(&listing, item);
-		add_queries(&listing, readable, &item->serves);
-		add_queries(&listing, readable, &item->shields);
+		qb_listing_add(&listing, queries_of(readable, &item->serves));
+		qb_listing_add(&listing, queries_of(readable, &item->shields));
 		qb_listing_add_text(&listing, shows_plans ? item->plan_before : NULL);
 		qb_listing_add_text(&listing, shows_plans ? item->plan_after : NULL);
 		qb_listing_end_row(&listing);

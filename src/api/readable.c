@@ -10,8 +10,6 @@
 #include "api/readable.h"
 #include "base/compat.h"
 #include "base/install.h"
-#include "base/table.h"
-#include "registry/mark.h"
 #include "workload/store.h"
 
 static void
@@ -65,16 +63,4 @@ qb_readable_shows_plans(const QbReadable *readable,
 			return false;
 	}
 	return optimization->serves.count > 0;
-}
-
-int64
-qb_readable_bytes(const QbOptimization *optimization)
-{
-	int64 bytes = 0;
-
-	if (!QB_KIND_IS_INDEX(optimization->kind))
-		return 0;
-	foreach_ptr(QbMark, mark, optimization->marks)
-		bytes += qb_table_file_bytes(mark->object.objectId);
-	return bytes;
 }

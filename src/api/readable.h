@@ -24,7 +24,4 @@ extern const char *qb_readable_query(const QbReadable *readable, uint64 shape);
 extern bool qb_readable_shows_plans(const QbReadable *readable,
 									const QbOptimization *optimization);
 
-/* The size on disk of the optimization's objects. */
-extern int64 qb_readable_bytes(const QbOptimization *optimization);
-
 #endif /* QB_API_READABLE_H */

@@ -20,6 +20,7 @@
 #include "base/compat.h"
 #include "base/settings.h"
 #include "base/table.h"
+#include "registry/mark.h"
 
 /* A section shows this many items, and folds the rest away or counts them. */
 #define UNFOLDED_ITEMS 12
@@ -239,7 +240,7 @@ write_statement(const Report *report, const void *item)
 static void
 write_measures(const Report *report, const QbOptimization *optimization)
 {
-	int64 bytes = qb_readable_bytes(optimization);
+	int64 bytes = qb_mark_list_bytes(optimization->marks);
 	StringInfoData words;
 
 	initStringInfo(&words);
@@ -359,7 +360,7 @@ write_summary(const Report *report, List *active)
 	foreach_ptr(QbOptimization, optimization, registry->optimizations)
 	{
 		saved_ms += optimization->saved_ms;
-		bytes += qb_readable_bytes(optimization);
+		bytes += qb_mark_list_bytes(optimization->marks);
 	}
 	foreach_ptr(QbOptimization, optimization, active)
 	{

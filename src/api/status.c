@@ -160,17 +160,12 @@ add_optimizations(QbListing *listing)
 	QbRegistry *registry = qb_registry_load_brief(CurrentMemoryContext);
 	int64 budget = qb_settings_storage_budget(qb_table_database_bytes());
 	int counts[QB_STATE_KEPT + 1] = {0};
-	int64 bytes = 0;
+	int64 bytes;
 
+	qb_registry_keep_tables(registry, qb_listing_may_see_table);
 	foreach_ptr(QbOptimization, optimization, registry->optimizations)
-	{
-		if (!qb_listing_may_see_table(optimization->relid))
-			continue;
 		counts[optimization->state]++;
-		if (optimization->state == QB_STATE_TRIAL ||
-			optimization->state == QB_STATE_ACTIVE)
-			bytes += qb_mark_bytes(optimization);
-	}
+	bytes = qb_registry_used_bytes(registry);
 
 	add_time(listing, "last_cycle", registry->last_cycle);
 	for (int state = 0; state <= QB_STATE_KEPT; state++)

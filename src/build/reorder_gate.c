@@ -13,6 +13,7 @@
 #include "postgres.h"
 
 #include "access/parallel.h"
+#include "access/xact.h"
 #include "miscadmin.h"
 #include "port/atomics.h"
 #include "utils/resowner.h"
@@ -32,6 +33,7 @@ static pg_atomic_uint64 *gate = NULL;
 
 static bool closed_by_us = false;
 static bool must_pause = false;
+static bool may_pause = false; /* pause_at_gate() is registered */
 
 static bool
 is_closed_on_us(void)
@@ -68,6 +70,24 @@ pause_at_gate(ResourceReleasePhase phase, bool is_commit, bool is_top_level,
 			 ms++)
 			pg_usleep(1000);
 	}
+}
+
+/*
+ * A release callback is called six times for the simplest statement, so it is
+ * registered only while the gate is closed.
+ */
+static void
+look_at_gate(XactEvent event, void *arg)
+{
+	if (event != XACT_EVENT_PRE_COMMIT ||
+		may_pause == (pg_atomic_read_u64(gate) != GATE_OPEN))
+		return;
+
+	if (may_pause)
+		UnregisterResourceReleaseCallback(pause_at_gate, NULL);
+	else
+		RegisterResourceReleaseCallback(pause_at_gate, NULL);
+	may_pause = !may_pause;
 }
 
 void
@@ -108,5 +128,5 @@ qb_reorder_init(void)
 									 gate_size, attach_gate};
 
 	qb_shmem_register(&area);
-	RegisterResourceReleaseCallback(pause_at_gate, NULL);
+	RegisterXactCallback(look_at_gate, NULL);
 }

@@ -6,7 +6,8 @@
  * into classes, by a few fields, and each backend samples each class: at first
  * every call, then one at a random place in each block of calls, with blocks
  * growing up to 1 / sample_rate.  So a rare statement is seen soon, beside a
- * frequent one.
+ * frequent one.  A class that is frequent on the server as a whole starts
+ * with large blocks, so that short sessions do not each pay to find that out.
  *
  * A chosen call stands for its block, and one taken out of turn for itself.
  * Since the choice depends only on the past, the totals are unbiased.
@@ -26,6 +27,9 @@
 
 /* A block is this fraction of the calls that the class has had. */
 #define BLOCK_DIVISOR 16
+
+/* Or this fraction of its calls in all backends, which errs by 2% at most. */
+#define SHARED_BLOCK_DIVISOR 1024
 
 /* Reading 10,000 rows costs more than this. */
 #define COSTLY_PLAN 100.0
@@ -50,11 +54,17 @@ typedef struct PlanClass
 	bool quick; /* whatever its plan costs */
 } PlanClass;
 
+/* Unlocked: a lost update costs one sample more or less. */
+typedef struct SharedClasses
+{
+	uint8 follow_ups[CLASSES];
+	uint32 resets;
+	uint32 seen[CLASSES];
+} SharedClasses;
+
 static double sample_rate = 0.005;
 static PlanClass classes[CLASSES];
-
-/* Shared and unlocked: a lost update costs one sample more or less. */
-static volatile uint8 *follow_ups;
+static volatile SharedClasses *shared;
 
 static inline uint32
 class_of(const PlannedStmt *statement)
@@ -75,16 +85,37 @@ class_of(const PlannedStmt *statement)
 	return (hash * 0x9e3779b1U) >> (32 - CLASS_BITS);
 }
 
-/* The current block's call has come.  Returns the block's size. */
+/* Add to the class's calls in all backends, and return the block for those. */
 static int
-end_block(PlanClass *class)
+shared_block(uint32 index, int calls, int largest)
 {
+	uint32 seen;
+
+	if (shared->resets != *qb_store_resets)
+	{
+		for (int i = 0; i < CLASSES; i++)
+			shared->seen[i] = 0;
+		shared->resets = *qb_store_resets;
+	}
+	seen = shared->seen[index];
+	if (seen / SHARED_BLOCK_DIVISOR >= largest)
+		return largest;
+	shared->seen[index] = seen + calls;
+	return (int) (seen / SHARED_BLOCK_DIVISOR);
+}
+
+/* The current block's call has come.  Returns the block's size. */
+static pg_noinline int
+end_block(uint32 index)
+{
+	PlanClass *class = &classes[index];
 	int weight = Max(class->block, 1);
 	int largest = (int) (1 / sample_rate + 0.5);
 	int place;
 
 	class->seen = Min(class->seen + weight, largest * BLOCK_DIVISOR);
-	class->block = Max(class->seen / BLOCK_DIVISOR, 1);
+	class->block = shared_block(index, weight, largest);
+	class->block = Max(class->block, Max(class->seen / BLOCK_DIVISOR, 1));
 	place =
 		(int) pg_prng_uint64_range(&pg_global_prng_state, 0, class->block - 1);
 	class->countdown = class->block_rest + place;
@@ -103,7 +134,7 @@ qb_sample_choose(const PlannedStmt *plan)
 	if (unlikely(class->resets != *qb_store_resets))
 		*class = (PlanClass){.resets = *qb_store_resets};
 
-	in_turn = now < class->refresh_at && follow_ups[index] == 0 &&
+	in_turn = now < class->refresh_at && shared->follow_ups[index] == 0 &&
 			  (class->quick || plan->planTree->total_cost < COSTLY_PLAN);
 	if (likely(in_turn && class->countdown > 0))
 	{
@@ -112,7 +143,7 @@ qb_sample_choose(const PlannedStmt *plan)
 	}
 
 	class->refresh_at = now + REFRESH_USECS;
-	return in_turn ? end_block(class) : 1;
+	return in_turn ? end_block(index) : 1;
 }
 
 void
@@ -120,7 +151,7 @@ qb_sample_learn(const PlannedStmt *plan, double elapsed_ms, double buffers,
 				bool chosen)
 {
 	uint32 index = class_of(plan);
-	uint8 pending = follow_ups[index];
+	uint8 pending = shared->follow_ups[index];
 
 	if (chosen)
 		classes[index].quick = elapsed_ms < QUICK_MS;
@@ -128,10 +159,10 @@ qb_sample_learn(const PlannedStmt *plan, double elapsed_ms, double buffers,
 	if (!qb_sample_is_slow(elapsed_ms, buffers))
 	{
 		if (pending > 0)
-			follow_ups[index] = pending - 1;
+			shared->follow_ups[index] = pending - 1;
 	}
 	else if (!chosen)
-		follow_ups[index] = buffers > QB_FEW_BUFFERS ? FOLLOW_UPS : 1;
+		shared->follow_ups[index] = buffers > QB_FEW_BUFFERS ? FOLLOW_UPS : 1;
 }
 
 static void
@@ -142,23 +173,23 @@ restart_sampling(double rate, void *extra)
 }
 
 static Size
-follow_ups_size(void)
+shared_size(void)
 {
-	return CLASSES;
+	return sizeof(SharedClasses);
 }
 
 static void
-attach_follow_ups(void *memory, bool found, LWLockPadded *locks)
+attach_shared(void *memory, bool found, LWLockPadded *locks)
 {
-	follow_ups = memory;
+	shared = memory;
 }
 
 void
 qb_sample_init(void)
 {
 	static const QbShmemArea area = {.name = "query_booster sampling",
-									 .size = follow_ups_size,
-									 .attach = attach_follow_ups};
+									 .size = shared_size,
+									 .attach = attach_shared};
 
 	DefineCustomRealVariable(
 		"query_booster.sample_rate",

@@ -296,15 +296,22 @@ qb_mark_list_for(const QbOptimization *optimization)
 }
 
 int64
-qb_mark_bytes(const QbOptimization *optimization)
+qb_mark_list_bytes(List *marks)
 {
 	int64 bytes = 0;
 
-	if (!QB_KIND_IS_INDEX(optimization->kind))
-		return 0;
-	foreach_ptr(QbMark, mark, qb_mark_list_for(optimization))
-		bytes += qb_table_file_bytes(mark->object.objectId);
+	foreach_ptr(QbMark, mark, marks)
+	{
+		if (QB_KIND_IS_INDEX(mark->kind))
+			bytes += qb_table_file_bytes(mark->object.objectId);
+	}
 	return bytes;
+}
+
+int64
+qb_mark_bytes(const QbOptimization *optimization)
+{
+	return qb_mark_list_bytes(qb_mark_list_for(optimization));
 }
 
 /*

@@ -50,6 +50,7 @@ extern List *qb_mark_list_for(const QbOptimization *optimization);
 
 /* Their size on disk. */
 extern int64 qb_mark_bytes(const QbOptimization *optimization);
+extern int64 qb_mark_list_bytes(List *marks);
 
 /*
  * In the current transaction, make the marks say what the optimization does,

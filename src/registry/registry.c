@@ -10,8 +10,6 @@
 #include "utils/timestamp.h"
 
 #include "base/compat.h"
-#include "base/settings.h"
-#include "base/table.h"
 #include "registry/journal.h"
 #include "registry/ledger.h"
 #include "registry/reconcile.h"
@@ -123,6 +121,7 @@ has_stray_marks(const QbOptimization *optimization)
 void
 qb_registry_repair(QbRegistry *registry)
 {
+	registry->may_change = true;
 	qb_ledger_update(NULL);
 	qb_mark_release_adopted();
 
@@ -410,14 +409,18 @@ qb_registry_keep_tracks(QbRegistry *registry, List *statements)
 }
 
 int64
-qb_registry_free_bytes(const QbRegistry *registry)
+qb_registry_used_bytes(const QbRegistry *registry)
 {
-	int64 bytes = qb_settings_storage_budget(qb_table_database_bytes());
+	int64 bytes = 0;
 
 	foreach_ptr(QbOptimization, optimization, registry->optimizations)
 	{
-		if (optimization->state == QB_STATE_ACTIVE)
-			bytes -= qb_mark_bytes(optimization);
+		if (optimization->state != QB_STATE_TRIAL &&
+			optimization->state != QB_STATE_ACTIVE)
+			continue;
+		bytes += registry->may_change
+					 ? qb_mark_bytes(optimization)
+					 : qb_mark_list_bytes(optimization->marks);
 	}
 	return bytes;
 }

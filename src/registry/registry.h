@@ -63,6 +63,7 @@ typedef struct QbRegistry
 	TimestampTz last_cycle;
 
 	/* Private. */
+	bool may_change; /* the marks that were loaded may be out of date */
 	QbMultimap *by_id;
 	QbMultimap *by_table;
 	struct HTAB *track_index;
@@ -137,8 +138,8 @@ extern void qb_registry_set_state(QbRegistry *registry,
 								  QbOptimization *optimization, QbState state,
 								  const char *reason);
 
-/* What the active indexes leave of storage_budget.  Needs a transaction. */
-extern int64 qb_registry_free_bytes(const QbRegistry *registry);
+/* What the indexes in use or on trial take.  Needs a transaction. */
+extern int64 qb_registry_used_bytes(const QbRegistry *registry);
 
 /* The statement's track, added if it has none. */
 extern QbTrack *qb_registry_track(QbRegistry *registry,

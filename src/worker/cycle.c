@@ -9,6 +9,7 @@
 #include "base/compat.h"
 #include "base/progress.h"
 #include "base/settings.h"
+#include "base/table.h"
 #include "build/reorder.h"
 #include "worker/cycle.h"
 #include "worker/links.h"
@@ -144,7 +145,9 @@ try_recommendations(QbCycle *cycle, QbMultimap *tried)
 	if (chosen != NIL)
 	{
 		qb_step_begin();
-		cycle->free_bytes = qb_registry_free_bytes(cycle->registry);
+		cycle->free_bytes =
+			qb_settings_storage_budget(qb_table_database_bytes()) -
+			qb_registry_used_bytes(cycle->registry);
 		qb_step_commit();
 	}
 	foreach_ptr(List, set, divide(cycle, chosen, true))
