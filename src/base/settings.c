@@ -184,7 +184,7 @@ define_brakes(void)
 			   "Sets the size past which a table only gets recommendations.",
 			   &qb_max_table_size_mb, 0, INT_MAX, PGC_SUSET, GUC_UNIT_MB);
 	define_int("query_booster.max_build_time",
-			   "Sets the time after which a build is given up.",
+			   "Sets the time after which a build or a trial is given up.",
 			   &qb_max_build_time_ms, 1, INT_MAX, PGC_SUSET, GUC_UNIT_MS);
 	define_int("query_booster.max_replication_lag",
 			   "Sets the replication lag past which builds wait.",

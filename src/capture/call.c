@@ -49,13 +49,15 @@ end_recording(MemoryContext caller)
 }
 
 static QbStatementKey
-make_key(const PlannedStmt *plan, const char *source, Oid role,
+make_key(const PlannedStmt *plan, const char *source, uint64 shape, Oid role,
 		 const char *search_path)
 {
 	QbStatementKey key = {
 		.database = MyDatabaseId,
 		.role = role,
-		.shape = qb_shape_of(source, plan->stmt_location, plan->stmt_len),
+		.shape = shape != 0 ? shape
+							: qb_shape_of(source, plan->stmt_location,
+										  plan->stmt_len),
 		.context = hash_bytes((const unsigned char *) search_path,
 							  (int) strlen(search_path))};
 
@@ -70,7 +72,7 @@ QbStatementKey
 qb_call_key(const QbCall *call)
 {
 	return make_key(call->query->plannedstmt, call->query->sourceText,
-					call->role, call->search_path);
+					call->shape, call->role, call->search_path);
 }
 
 static char *
@@ -149,16 +151,16 @@ qb_call_record_copy(const PlannedStmt *copy, const char *source, uint64 rows,
 	{
 		QbWrite write = {.relid = qb_captured_table_root(table),
 						 .rows_inserted = (double) rows};
-		QbStatement statement = {
-			.key = make_key(copy, source, GetUserId(), namespace_search_path),
-			.queryid = (int64) copy->queryId,
-			.query = query_text(copy, source),
-			.calls = 1,
-			.total_ms = elapsed_ms,
-			.recent_ms = elapsed_ms,
-			.last_seen = GetCurrentTimestamp(),
-			.no_exemplar_reason = "it is a COPY",
-			.writes = list_make1(&write)};
+		QbStatement statement = {.key = make_key(copy, source, 0, GetUserId(),
+												 namespace_search_path),
+								 .queryid = (int64) copy->queryId,
+								 .query = query_text(copy, source),
+								 .calls = 1,
+								 .total_ms = elapsed_ms,
+								 .recent_ms = elapsed_ms,
+								 .last_seen = GetCurrentTimestamp(),
+								 .no_exemplar_reason = "it is a COPY",
+								 .writes = list_make1(&write)};
 
 		qb_store_record(&statement, 0);
 	}

@@ -17,6 +17,7 @@ typedef struct QbCall
 	Oid role;
 	const char *search_path;
 
+	uint64 shape;  /* 0 unless it is known already */
 	double weight; /* the calls that this one stands for */
 	double elapsed_ms;
 	double buffers;

@@ -178,8 +178,9 @@ starting_portal(const QueryDesc *query)
 			   : NULL;
 }
 
+/* Sets *shape if it has to work that out, to spare doing so again. */
 static bool
-needs_counts(QueryDesc *query)
+needs_counts(QueryDesc *query, uint64 *shape)
 {
 	QbCall call = {.query = query,
 				   .role = GetUserId(),
@@ -189,6 +190,7 @@ needs_counts(QueryDesc *query)
 	if (query->plannedstmt->planTree->total_cost < LARGE_PLAN)
 		return true;
 	key = qb_call_key(&call);
+	*shape = key.shape;
 	return qb_store_needs_counts(&key);
 }
 
@@ -196,12 +198,13 @@ static pg_noinline void
 start_followed(QueryDesc *query, int eflags, int weight)
 {
 	Portal portal = starting_portal(query);
+	uint64 shape = 0;
 
-	if (weight > 0 && capturing() && needs_counts(query))
+	if (weight > 0 && capturing() && needs_counts(query, &shape))
 		query->instrument_options |= QB_INSTRUMENT_COUNTS;
 	prev_ExecutorStart(query, eflags);
 	qb_count_trim(query);
-	follow(query, GetUserId(), weight, portal);
+	follow(query, GetUserId(), weight, portal)->call.shape = shape;
 }
 
 static void

@@ -41,7 +41,8 @@ typedef struct QbJudgment
 
 /*
  * Judge the optimizations together; those that are active already get the
- * benefit of the doubt.  Changes nothing.  Called outside any transaction.
+ * benefit of the doubt.  Changes nothing.  Called outside any transaction,
+ * and cancelled after max_build_time.
  */
 extern QbJudgment *qb_judge(QbCycle *cycle, List *optimizations);
 

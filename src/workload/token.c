@@ -77,20 +77,33 @@ skip_space(const char *p, const char *end)
 	return p;
 }
 
+/* Does an odd number of backslashes, none before start, come before p? */
+static bool
+is_escaped(const char *p, const char *start)
+{
+	bool escaped = false;
+
+	for (; p > start && p[-1] == '\\'; p--)
+		escaped = !escaped;
+	return escaped;
+}
+
 static const char *
 skip_quoted(const char *p, const char *end, bool backslash_escapes)
 {
 	char quote = *p++;
+	const char *next;
 
-	while (p < end)
+	while ((next = memchr(p, quote, end - p)) != NULL)
 	{
-		if (starts_with(p, end, quote, quote) ||
-			(backslash_escapes && *p == '\\' && p + 1 < end))
-			p += 2;
-		else if (*p++ == quote)
-			break;
+		if (backslash_escapes && is_escaped(next, p))
+			p = next + 1;
+		else if (starts_with(next, end, quote, quote))
+			p = next + 2;
+		else
+			return next + 1;
 	}
-	return p;
+	return end;
 }
 
 /* A string may go on in further quotes, with the same escapes. */

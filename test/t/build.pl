@@ -45,6 +45,24 @@ sub revert
 	return "CALL query_booster.revert($id);\n";
 }
 
+subtest "a build uses parallel workers within the server's limits" => sub {
+	set_config($node, log_min_messages => 'debug1', min_parallel_table_scan_size => 0,
+		maintenance_work_mem => '256MB');
+	for my $limit (0 .. 2)
+	{
+		my $offset = -s $node->logfile;
+		my $how = $limit ? "with request for $limit parallel" : 'serially';
+
+		set_config($node, max_parallel_maintenance_workers => $limit);
+		slow_table("workers_$limit");
+		run_cycle($node);
+		like(slurp_file($node->logfile, $offset),
+			qr/building index "qb_workers_$limit\w+" on table "\w+" $how/, $how);
+	}
+	sql('CALL query_booster.remove_all()');
+	set_config($node, log_min_messages => 'warning', min_parallel_table_scan_size => '8MB');
+};
+
 subtest 'names, owners, tablespaces and event triggers' => sub {
 	my $odd = '"' . ("\xc3\xa4" x 30) . '; x"';
 

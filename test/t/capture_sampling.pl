@@ -63,6 +63,13 @@ END $$
 SQL
 near(statement($node, qr/$_/)->{calls}, 200000, 0.15, "alternating, $_") for qw(odd even);
 
+# That plan is now known to be frequent, so a new session samples it at once.
+my $bursts = 'DO $$ BEGIN FOR i IN 1 .. 30 LOOP PERFORM a brief FROM t WHERE id = i; END LOOP; END $$';
+$node->pgbench('-n -C -t 1000', 0, [], [], 'short sessions', { burst => $bursts });
+$s = statement($node, qr/brief/);
+near($s->{calls}, 30_000, 0.35, 'their calls');
+isnt($s->{calls}, 30_000, 'of which not each is recorded');
+
 run(<<'SQL');
 SET query_booster.sample_rate = 0.00001;
 DO $$ BEGIN

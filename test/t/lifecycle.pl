@@ -146,6 +146,21 @@ subtest 'a new partition gets the index of its siblings' => sub {
 		qr/qb_parts_2/, 'and sessions use it');
 };
 
+subtest 'tenants with the same statements are tuned apart' => sub {
+	for my $tenant (qw(north south))
+	{
+		sql("CREATE SCHEMA $tenant");
+		make_table("$tenant.accounts");
+		repeat($node, 5,
+			sub { "SET search_path = $tenant; SELECT * FROM accounts WHERE k = $_[0]" });
+	}
+	run_cycle($node);
+	is( sql("SELECT string_agg(state, ' ') FROM query_booster.history()
+			 WHERE table_name::text ~ 'accounts' AND state <> 'recommended'"),
+		'building trial active building trial active',
+		'each has a trial of its own');
+};
+
 subtest 'brakes hold a build back, and say so' => sub {
 	make_table('braked');
 	look_up('braked');
@@ -163,10 +178,20 @@ subtest 'brakes hold a build back, and say so' => sub {
 	like(field('braked', 'reason'), qr/max_build_time/, 'a slow build ends');
 	is(our_indexes('braked'), 0, 'and leaves nothing');
 
+	set_config($node, 'query_booster.max_build_time' => '3s');
+	stop_at($node, 'judging');
+	run_cycle($node);
+	like(
+		sql("SELECT string_agg(state || ': ' || reason, '; ')
+			 FROM query_booster.history() WHERE table_name = 'braked'::regclass"),
+		qr/trial: [^;]*; recommended: [^;]*max_build_time$/,
+		'so does a slow trial');
+	is(our_indexes('braked'), 0, 'which leaves nothing either');
+
 	resume($node);
 	set_config($node, 'query_booster.max_build_time' => '1h');
 	run_cycle($node);
-	is(field('braked', 'state'), 'active', 'neither is a ban');
+	is(field('braked', 'state'), 'active', 'none of these is a ban');
 };
 
 subtest 'in the background, an index expires and comes back' => sub {

@@ -46,13 +46,18 @@ sql('CREATE TABLE t AS SELECT n AS id, n * 7919 % 10000 AS k
 
 for my $point (
 	qw(advised intent build_start build_locked build_uncommitted
-	build_committed built trial judged published))
+	build_committed built trial judging judged published))
 {
 	my $published = $point eq 'published';
 
 	train();
 	crash_at($point, 'run()',
-		sub { is(!!is_used(), $published, "$point: hidden until published") });
+		sub {
+			is(!!is_used(), $published, "$point: hidden until published");
+			like(sql('SELECT reason FROM query_booster.optimizations()'),
+				qr/^built, and hidden/, "$point: the journal is up to date")
+			  if $point eq 'judged';
+		});
 
 	# Any job starts by clearing up.
 	sql('CALL query_booster.reset()');

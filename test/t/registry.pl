@@ -77,6 +77,13 @@ for my $what (sort keys %damage)
 	is($states, "active\nbanned", 'and no decision is lost');
 }
 
+for my $bytes (7, 16, length($good) - 1)
+{
+	replace_journal($good . substr($good, 0, $bytes));
+	is( join('|', $node->psql('postgres', "SELECT reason FROM query_booster.optimizations() WHERE id = $banned")),
+		'0|banned by a person|', "an addition cut short after $bytes bytes is passed over");
+}
+
 replace_journal($stale_journal);
 is(state_of($node, $banned) . ' ' . state_of($node, $active),
 	'banned active', 'an old journal does not override the catalog');
