@@ -13,7 +13,6 @@
 #include "advise/fingerprint.h"
 #include "advise/memo.h"
 #include "base/compat.h"
-#include "base/settings.h"
 #include "workload/shape.h"
 
 /* The memo has a bit, in a double, for each that says whether it is used. */
@@ -123,8 +122,7 @@ find_first(const QbModel *model, QbQuery *query, QbCosting *costing)
 	qb_whatif_plan(model, query, costing);
 
 	/* Constants that are to stay off the disk could be guessed from a hash. */
-	if (model->memo != NULL && qb_save_constants &&
-		!query->statement->keep_private)
+	if (model->memo != NULL && !query->statement->keep_private)
 		query->fingerprint =
 			qb_shape_mix(qb_fingerprint_query(query, costing->cost),
 						 model->settings_fingerprint);

@@ -11,6 +11,7 @@
 
 #include "pgstat.h"
 #include "utils/guc_tables.h"
+#include "utils/spccache.h"
 
 #include "advise/candidate.h"
 #include "advise/fingerprint.h"
@@ -50,7 +51,7 @@ add_node(uint64 *hash, const void *node)
 uint64
 qb_fingerprint_table(const QbTable *table)
 {
-	uint64 hash = table->relid;
+	uint64 hash = qb_shape_mix(0, table->relid);
 	double catalog_rows = 0;
 	double visible_pages = 0;
 	double changes = 0;
@@ -139,6 +140,21 @@ add_exemplar(uint64 *hash, const QbExemplar *exemplar)
 	}
 }
 
+static void
+add_leaf_layout(uint64 *hash, const QbLeaf *leaf)
+{
+	double random_cost;
+	double sequential_cost;
+
+	get_tablespace_page_costs(leaf->tablespace, &random_cost,
+							  &sequential_cost);
+	add_rounded(hash, 1000 * random_cost);
+	add_rounded(hash, 1000 * sequential_cost);
+	add(hash, leaf->is_orderable);
+	foreach_oid(index, leaf->index_oids)
+		add(hash, index);
+}
+
 /* What the planner sees of the table, besides the candidates. */
 static void
 add_layout(uint64 *hash, const QbTable *table)
@@ -146,15 +162,13 @@ add_layout(uint64 *hash, const QbTable *table)
 	int attnum = -1;
 
 	add(hash, table->fingerprint);
-	foreach_ptr(QbCandidate, index, table->indexes)
-		add(hash, index->fingerprint);
 	foreach_ptr(QbOptimization, record, table->records)
 	{
 		if (record->state == QB_STATE_ACTIVE)
 			add(hash, (uint64) record->id << 32 | record->shields.count);
 	}
 	foreach_ptr(QbLeaf, leaf, table->leaves)
-		add(hash, leaf->is_orderable);
+		add_leaf_layout(hash, leaf);
 	while ((attnum = bms_next_member(table->columns_read, attnum)) >= 0)
 		add(hash, attnum);
 }

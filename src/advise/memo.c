@@ -14,6 +14,7 @@
 #include "utils/timestamp.h"
 
 #include "advise/memo.h"
+#include "base/settings.h"
 #include "base/statefile.h"
 #include "workload/shape.h"
 
@@ -54,7 +55,9 @@ QbMemo *
 qb_memo_load(void)
 {
 	QbMemo *memo = palloc0(sizeof(QbMemo));
-	StringInfo file = qb_statefile_read(file_name(), MEMO_VERSION);
+	StringInfo file = qb_save_constants
+						  ? qb_statefile_read(file_name(), MEMO_VERSION)
+						  : NULL;
 	HASHCTL control = {.keysize = sizeof(uint64),
 					   .entrysize = sizeof(Entry),
 					   .hcxt = CurrentMemoryContext};
@@ -100,7 +103,7 @@ qb_memo_save(QbMemo *memo)
 	ereport(DEBUG1,
 			errmsg_internal("query_booster reused %ld estimates and made %ld",
 							memo->recalled, memo->noted));
-	if (memo->noted == 0)
+	if (memo->noted == 0 || !qb_save_constants)
 		return;
 
 	initStringInfo(&file);

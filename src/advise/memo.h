@@ -22,7 +22,9 @@ typedef struct QbFact
 	double figures[3];
 } QbFact;
 
-/* This database's memo, in the current memory context.  Needs a transaction.
+/*
+ * This database's memo, in the current memory context.  With save_constants
+ * off it starts empty and is not saved.
  */
 extern QbMemo *qb_memo_load(void);
 

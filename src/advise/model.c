@@ -74,6 +74,8 @@ add_leaf(QbModel *model, QbTable *table, Oid relid)
 	estimate_rel_size(relation, NULL, &leaf->pages, &rows,
 					  &leaf->visible_share);
 	leaf->file = relation->rd_rel->relfilenode;
+	leaf->tablespace = relation->rd_rel->reltablespace;
+	leaf->index_oids = RelationGetIndexList(relation);
 	leaf->is_orderable = model->orderable != NULL && model->orderable(relid);
 	relation_close(relation, NoLock);
 

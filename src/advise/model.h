@@ -107,6 +107,8 @@ typedef struct QbLeaf
 	QbTable *table;
 	AttrNumber *attnums; /* its own, by the root's attribute number */
 	Oid file;
+	Oid tablespace;
+	List *index_oids;
 	BlockNumber pages;
 	double visible_share;
 	bool is_orderable;

@@ -24,6 +24,7 @@
 
 #include "advise/candidate.h"
 #include "advise/estimates.h"
+#include "advise/sample.h"
 #include "advise/scatter.h"
 #include "advise/whatif.h"
 #include "base/compat.h"
@@ -353,6 +354,13 @@ plan_exemplars(const QbQuery *query, QbCosting *costing)
 void
 qb_whatif_plan(const QbModel *model, const QbQuery *query, QbCosting *costing)
 {
+	/* Planning is timed out, and must not have to wait for a sample. */
+	foreach_ptr(QbCandidate, candidate, costing->supposed)
+	{
+		if (QB_IS_ORDERING(candidate))
+			qb_sample_of(candidate->table);
+	}
+
 	planned_model = model;
 	qb_estimates_begin(model, query);
 	PG_TRY();

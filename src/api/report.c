@@ -71,6 +71,21 @@ group_changes(const QbRegistry *registry)
 	return by_shape;
 }
 
+static List *
+changes_for(const Report *report, const QbStatement *statement)
+{
+	List *changes = NIL;
+
+	foreach_ptr(
+		QbEvent, event,
+		qb_multimap_get(report->changes_by_shape, statement->key.shape))
+	{
+		if (qb_statement_touches(statement, event->relid))
+			changes = lappend(changes, event);
+	}
+	return changes;
+}
+
 static char *
 size_words(int64 bytes)
 {
@@ -232,9 +247,8 @@ write_statement(const Report *report, const void *item)
 	report->format->begin_item(report->out, trend, title);
 	write_query(report, NULL, statement->query);
 	if (list_length(periods) > 1 && report->format->chart != NULL)
-		report->format->chart(
-			report->out, periods,
-			qb_multimap_get(report->changes_by_shape, statement->key.shape));
+		report->format->chart(report->out, periods,
+							  changes_for(report, statement));
 }
 
 static void

@@ -95,7 +95,7 @@ add_exemplar(QbStatement *statement, const QbCall *call)
 		statement->exemplars = list_make1(exemplar);
 }
 
-static void
+static double
 record(const QbCall *call, const QbAccesses *accesses)
 {
 	const PlannedStmt *plan = call->query->plannedstmt;
@@ -122,20 +122,22 @@ record(const QbCall *call, const QbAccesses *accesses)
 	else if (needs.exemplar)
 		add_exemplar(&statement, call);
 
-	qb_store_record(&statement,
-					accesses->rows_counted >= MANY_ROWS ? CALLS_TO_SPARE : 0);
+	return qb_store_record(
+		&statement, accesses->rows_counted >= MANY_ROWS ? CALLS_TO_SPARE : 0);
 }
 
-void
+double
 qb_call_record(const QbCall *call)
 {
 	MemoryContext caller = begin_recording();
 	QbAccesses accesses;
+	double known_calls = 0;
 
 	qb_walk_plan(call, &accesses);
 	if (accesses.user_table)
-		record(call, &accesses);
+		known_calls = record(call, &accesses);
 	end_recording(caller);
+	return known_calls;
 }
 
 void

@@ -29,8 +29,11 @@ typedef struct QbCall
 /* The key that the call is recorded under. */
 extern QbStatementKey qb_call_key(const QbCall *call);
 
-/* Record a call whose executor has run and not yet ended. */
-extern void qb_call_record(const QbCall *call);
+/*
+ * Record a call whose executor has run and not yet ended.  Returns the calls
+ * that the store now has for its statement.
+ */
+extern double qb_call_record(const QbCall *call);
 
 /* Record a COPY FROM that has just loaded this many rows. */
 extern void qb_call_record_copy(const PlannedStmt *copy, const char *source,

@@ -149,9 +149,10 @@ record(Followed *followed)
 			: followed->weight;
 	if (call->weight > 0 && capturing())
 	{
+		double known_calls = qb_call_record(call);
+
 		qb_sample_learn(call->query->plannedstmt, call->elapsed_ms,
-						call->buffers, followed->weight > 0);
-		qb_call_record(call);
+						call->buffers, followed->weight > 0, known_calls);
 	}
 }
 

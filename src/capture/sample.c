@@ -6,8 +6,8 @@
  * into classes, by a few fields, and each backend samples each class: at first
  * every call, then one at a random place in each block of calls, with blocks
  * growing up to 1 / sample_rate.  So a rare statement is seen soon, beside a
- * frequent one.  A class that is frequent on the server as a whole starts
- * with large blocks, so that short sessions do not each pay to find that out.
+ * frequent one.  A statement that the store knows to be frequent gets large
+ * blocks at once, so that short sessions do not each pay to find that out.
  *
  * A chosen call stands for its block, and one taken out of turn for itself.
  * Since the choice depends only on the past, the totals are unbiased.
@@ -28,8 +28,8 @@
 /* A block is this fraction of the calls that the class has had. */
 #define BLOCK_DIVISOR 16
 
-/* Or this fraction of its calls in all backends, which errs by 2% at most. */
-#define SHARED_BLOCK_DIVISOR 1024
+/* Or this fraction of a statement's calls, whose count then errs by 2%. */
+#define KNOWN_BLOCK_DIVISOR 1024
 
 /* Reading 10,000 rows costs more than this. */
 #define COSTLY_PLAN 100.0
@@ -49,22 +49,17 @@ typedef struct PlanClass
 	int block;		/* the size of the block that it ends in */
 	int block_rest; /* calls in that block after the chosen one */
 	int seen;
+	float known_calls; /* of the statement that was last recorded */
 	TimestampTz refresh_at;
 	uint32 resets;
 	bool quick; /* whatever its plan costs */
 } PlanClass;
 
-/* Unlocked: a lost update costs one sample more or less. */
-typedef struct SharedClasses
-{
-	uint8 follow_ups[CLASSES];
-	uint32 resets;
-	uint32 seen[CLASSES];
-} SharedClasses;
-
 static double sample_rate = 0.005;
 static PlanClass classes[CLASSES];
-static volatile SharedClasses *shared;
+
+/* Shared and unlocked: a lost update costs one sample more or less. */
+static volatile uint8 *follow_ups;
 
 static inline uint32
 class_of(const PlannedStmt *statement)
@@ -85,37 +80,17 @@ class_of(const PlannedStmt *statement)
 	return (hash * 0x9e3779b1U) >> (32 - CLASS_BITS);
 }
 
-/* Add to the class's calls in all backends, and return the block for those. */
-static int
-shared_block(uint32 index, int calls, int largest)
-{
-	uint32 seen;
-
-	if (shared->resets != *qb_store_resets)
-	{
-		for (int i = 0; i < CLASSES; i++)
-			shared->seen[i] = 0;
-		shared->resets = *qb_store_resets;
-	}
-	seen = shared->seen[index];
-	if (seen / SHARED_BLOCK_DIVISOR >= largest)
-		return largest;
-	shared->seen[index] = seen + calls;
-	return (int) (seen / SHARED_BLOCK_DIVISOR);
-}
-
 /* The current block's call has come.  Returns the block's size. */
 static pg_noinline int
-end_block(uint32 index)
+end_block(PlanClass *class)
 {
-	PlanClass *class = &classes[index];
 	int weight = Max(class->block, 1);
 	int largest = (int) (1 / sample_rate + 0.5);
+	int known = (int) Min(class->known_calls / KNOWN_BLOCK_DIVISOR, largest);
 	int place;
 
 	class->seen = Min(class->seen + weight, largest * BLOCK_DIVISOR);
-	class->block = shared_block(index, weight, largest);
-	class->block = Max(class->block, Max(class->seen / BLOCK_DIVISOR, 1));
+	class->block = Max(Max(class->seen / BLOCK_DIVISOR, known), 1);
 	place =
 		(int) pg_prng_uint64_range(&pg_global_prng_state, 0, class->block - 1);
 	class->countdown = class->block_rest + place;
@@ -134,7 +109,7 @@ qb_sample_choose(const PlannedStmt *plan)
 	if (unlikely(class->resets != *qb_store_resets))
 		*class = (PlanClass){.resets = *qb_store_resets};
 
-	in_turn = now < class->refresh_at && shared->follow_ups[index] == 0 &&
+	in_turn = now < class->refresh_at && follow_ups[index] == 0 &&
 			  (class->quick || plan->planTree->total_cost < COSTLY_PLAN);
 	if (likely(in_turn && class->countdown > 0))
 	{
@@ -143,26 +118,27 @@ qb_sample_choose(const PlannedStmt *plan)
 	}
 
 	class->refresh_at = now + REFRESH_USECS;
-	return in_turn ? end_block(index) : 1;
+	return in_turn ? end_block(class) : 1;
 }
 
 void
 qb_sample_learn(const PlannedStmt *plan, double elapsed_ms, double buffers,
-				bool chosen)
+				bool chosen, double known_calls)
 {
 	uint32 index = class_of(plan);
-	uint8 pending = shared->follow_ups[index];
+	uint8 pending = follow_ups[index];
 
+	classes[index].known_calls = (float) known_calls;
 	if (chosen)
 		classes[index].quick = elapsed_ms < QUICK_MS;
 
 	if (!qb_sample_is_slow(elapsed_ms, buffers))
 	{
 		if (pending > 0)
-			shared->follow_ups[index] = pending - 1;
+			follow_ups[index] = pending - 1;
 	}
 	else if (!chosen)
-		shared->follow_ups[index] = buffers > QB_FEW_BUFFERS ? FOLLOW_UPS : 1;
+		follow_ups[index] = buffers > QB_FEW_BUFFERS ? FOLLOW_UPS : 1;
 }
 
 static void
@@ -173,23 +149,23 @@ restart_sampling(double rate, void *extra)
 }
 
 static Size
-shared_size(void)
+follow_ups_size(void)
 {
-	return sizeof(SharedClasses);
+	return CLASSES;
 }
 
 static void
-attach_shared(void *memory, bool found, LWLockPadded *locks)
+attach_follow_ups(void *memory, bool found, LWLockPadded *locks)
 {
-	shared = memory;
+	follow_ups = memory;
 }
 
 void
 qb_sample_init(void)
 {
 	static const QbShmemArea area = {.name = "query_booster sampling",
-									 .size = shared_size,
-									 .attach = attach_shared};
+									 .size = follow_ups_size,
+									 .attach = attach_follow_ups};
 
 	DefineCustomRealVariable(
 		"query_booster.sample_rate",

@@ -31,8 +31,11 @@ extern void qb_sample_init(void);
  */
 extern int qb_sample_choose(const PlannedStmt *plan);
 
-/* After a call that was chosen, or was slow. */
+/*
+ * After recording a call that was chosen, or was slow.  known_calls are all
+ * that its statement has had.
+ */
 extern void qb_sample_learn(const PlannedStmt *plan, double elapsed_ms,
-							double buffers, bool chosen);
+							double buffers, bool chosen, double known_calls);
 
 #endif /* QB_CAPTURE_SAMPLE_H */

@@ -360,9 +360,10 @@ qb_journal_write(QbRegistry *registry, List *optimizations)
 	resetStringInfo(codec.buffer);
 	code_list(&codec, registry->tracks, sizeof(QbTrack), code_track);
 	tracks_hash = hash_buffer(codec.buffer);
-	if (tracks_hash != registry->saved_tracks_hash)
-		qb_statefile_write(file_name("tracks"), TRACKS_VERSION, codec.buffer,
-						   ERROR);
+	if (tracks_hash != registry->saved_tracks_hash ||
+		registry->unsaved_tracks != NIL)
+		registry->wrote_tracks = qb_statefile_write(
+			file_name("tracks"), TRACKS_VERSION, codec.buffer, ERROR);
 	registry->saved_tracks_hash = tracks_hash;
 	pfree(codec.buffer->data);
 	note_saved(registry);
@@ -376,7 +377,8 @@ qb_journal_append(QbRegistry *registry)
 						  .events = registry->unsaved_events};
 	Codec codec = {makeStringInfo(), false};
 
-	if (!registry->may_append)
+	if (!registry->may_append ||
+		(registry->unsaved_tracks != NIL && !registry->wrote_tracks))
 		return false;
 	registry->may_append = false;
 

@@ -68,7 +68,8 @@ typedef struct QbRegistry
 	QbMultimap *by_table;
 	struct HTAB *track_index;
 	uint32 saved_tracks_hash;
-	bool may_append; /* the files lack only the following */
+	bool wrote_tracks; /* so their file ends in no torn addition */
+	bool may_append;   /* the files lack only the following */
 	List *unsaved_optimizations;
 	List *unsaved_events;
 	List *unsaved_tracks;

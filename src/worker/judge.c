@@ -455,8 +455,6 @@ qb_judge(QbCycle *cycle, List *optimizations)
 	}
 	list_sort(judge.members, larger_first);
 
-	qb_worker_set_deadline(qb_max_build_time_ms);
-	qb_progress_stop_point("judging");
 	foreach_ptr(QbStatement, statement, statements)
 	{
 		QbStanding *standing = palloc0(sizeof(QbStanding));
@@ -472,7 +470,6 @@ qb_judge(QbCycle *cycle, List *optimizations)
 		weigh(&judge, member);
 	}
 	weigh_again(&judge);
-	qb_worker_set_deadline(0);
 
 	foreach_ptr(Member, member, judge.members)
 	{

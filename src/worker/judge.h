@@ -41,8 +41,7 @@ typedef struct QbJudgment
 
 /*
  * Judge the optimizations together; those that are active already get the
- * benefit of the doubt.  Changes nothing.  Called outside any transaction,
- * and cancelled after max_build_time.
+ * benefit of the doubt.  Changes nothing.  Called outside any transaction.
  */
 extern QbJudgment *qb_judge(QbCycle *cycle, List *optimizations);
 

@@ -13,11 +13,10 @@ void
 qb_links_prepare(QbCycle *cycle)
 {
 	cycle->statements_by_table = qb_multimap_create();
-	cycle->statements_by_shape = qb_multimap_create();
 	foreach_ptr(QbStatement, statement, cycle->statements)
 	{
-		qb_multimap_add(cycle->statements_by_shape, statement->key.shape,
-						statement);
+		if (list_length(statement->patterns) == QB_MAX_PATTERNS)
+			cycle->sprawling = lappend(cycle->sprawling, statement);
 		foreach_oid(relid, qb_statement_tables(statement))
 			qb_multimap_add(cycle->statements_by_table, relid, statement);
 	}
@@ -28,20 +27,14 @@ qb_links_served(const QbCycle *cycle, const QbOptimization *optimization)
 {
 	List *served = NIL;
 
-	for (int i = 0; i < optimization->serves.count; i++)
-	{
-		List *alike = qb_multimap_get(cycle->statements_by_shape,
-									  optimization->serves.items[i]);
-		int earlier = list_length(served);
-
-		foreach_ptr(QbStatement, statement, alike)
-			if (qb_statement_touches(statement, optimization->relid))
-				served = lappend(served, statement);
-
-		/* The calls that were counted may all have passed the table by. */
-		if (list_length(served) == earlier && list_length(alike) == 1)
-			served = lappend(served, linitial(alike));
-	}
+	foreach_ptr(
+		QbStatement, statement,
+		qb_multimap_get(cycle->statements_by_table, optimization->relid))
+		if (qb_shapes_contain(&optimization->serves, statement->key.shape))
+			served = lappend(served, statement);
+	foreach_ptr(QbStatement, statement, cycle->sprawling)
+		if (qb_shapes_contain(&optimization->serves, statement->key.shape))
+			served = list_append_unique_ptr(served, statement);
 	return served;
 }
 

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "advise/advise.h"
+#include "advise/memo.h"
 #include "base/compat.h"
 #include "base/progress.h"
 #include "base/settings.h"
@@ -72,14 +73,6 @@ groups_with_news(QbCycle *cycle, List *groups)
 	return chosen;
 }
 
-/* Was it advised on just now, or has it no statements left? */
-static bool
-has_new_advice(const QbCycle *cycle, const QbMultimap *advised, Oid relid)
-{
-	return qb_multimap_get(advised, relid) != NIL ||
-		   qb_multimap_get(cycle->statements_by_table, relid) == NIL;
-}
-
 static void
 replace_proposals(QbCycle *cycle, const QbMultimap *advised, List *proposals)
 {
@@ -95,7 +88,7 @@ replace_proposals(QbCycle *cycle, const QbMultimap *advised, List *proposals)
 	foreach_ptr(QbOptimization, optimization, earlier)
 		if (optimization->state == QB_STATE_RECOMMENDED &&
 			optimization->kind <= QB_KIND_ORDERING &&
-			has_new_advice(cycle, advised, optimization->relid) &&
+			qb_multimap_get(advised, optimization->relid) != NIL &&
 			qb_multimap_get(proposed, optimization->id) == NIL)
 			qb_registry_withdraw(cycle->registry, optimization);
 }
@@ -108,7 +101,8 @@ replace_notes(QbCycle *cycle, const QbMultimap *advised, List *notes)
 	List *kept = NIL;
 
 	foreach_ptr(QbNote, note, registry->notes)
-		if (!has_new_advice(cycle, advised, note->relid))
+		if (qb_multimap_get(advised, note->relid) == NIL &&
+			qb_multimap_get(cycle->statements_by_table, note->relid) != NIL)
 			kept = lappend(kept, note);
 	foreach_ptr(QbNote, note, notes)
 	{
@@ -149,12 +143,27 @@ advise(QbCycle *cycle, void *arg)
 	qb_progress_stop_point("advised");
 }
 
+/* No group has a table whose statements are all forgotten. */
+static void
+withdraw_orphans(QbCycle *cycle)
+{
+	foreach_ptr(QbOptimization, optimization,
+				list_copy(cycle->registry->optimizations))
+		if (optimization->state == QB_STATE_RECOMMENDED &&
+			optimization->kind <= QB_KIND_ORDERING &&
+			qb_links_affected(cycle, list_make1(optimization)) == NIL)
+			qb_registry_withdraw(cycle->registry, optimization);
+}
+
 void
 qb_recommend_refresh(QbCycle *cycle, bool everywhere)
 {
 	List *groups = qb_group_statements(cycle->statements);
 	QbFailure *failure;
 
+	withdraw_orphans(cycle);
+	if (!qb_save_constants)
+		qb_memo_forget();
 	if (!everywhere && (groups = groups_with_news(cycle, groups)) == NIL)
 		return;
 	failure = qb_task_run(cycle, advise, groups);

@@ -15,7 +15,7 @@ typedef struct QbCycle
 	QbRegistry *registry;
 	List *statements; /* QbStatement, as of started_at */
 	QbMultimap *statements_by_table;
-	QbMultimap *statements_by_shape;
+	List *sprawling; /* those with more table accesses than are recorded */
 	TimestampTz started_at;
 	bool asked;		 /* a person is waiting: no back-off, no thrift */
 	bool may_change; /* build and drop of our own accord */

@@ -121,8 +121,10 @@ judge_and_publish(QbCycle *cycle, void *arg)
 	QbJudgment *judgment;
 	List *losers = NIL;
 
+	qb_worker_set_deadline(qb_max_build_time_ms);
 	qb_progress_stop_point("trial");
 	judgment = qb_judge(cycle, trial->built);
+	qb_worker_set_deadline(0);
 	qb_progress_stop_point("judged");
 
 	qb_step_begin();

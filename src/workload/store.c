@@ -104,18 +104,23 @@ qb_store_needs_counts(const QbStatementKey *key)
 	return needed;
 }
 
-void
+double
 qb_store_record(const QbStatement *call, int calls_to_spare)
 {
 	QbBucket *bucket = lock_bucket_of(&call->key, LW_EXCLUSIVE);
 	QbEntry *entry = qb_bucket_find(bucket, &call->key);
+	double calls = 0;
 
 	/* Without a text, it was evicted since qb_store_needs(): let it go. */
 	if (entry == NULL && call->query != NULL)
 		entry = qb_bucket_admit(bucket, &call->key, call->last_seen);
 	if (entry != NULL)
+	{
 		qb_entry_add_call(bucket, entry, call, calls_to_spare);
+		calls = entry->totals.calls;
+	}
 	unlock_bucket(bucket);
+	return calls;
 }
 
 void

@@ -58,9 +58,10 @@ extern bool qb_store_needs_counts(const QbStatementKey *key);
 
 /*
  * Add one call, which stands for call->calls.  Once the statement is well
- * known, the next calls_to_spare calls need not be counted.
+ * known, the next calls_to_spare calls need not be counted.  Returns the
+ * calls that it has now.
  */
-extern void qb_store_record(const QbStatement *call, int calls_to_spare);
+extern double qb_store_record(const QbStatement *call, int calls_to_spare);
 
 /* Store a whole statement, in place of any with its key. */
 extern void qb_store_put(const QbStatement *statement);

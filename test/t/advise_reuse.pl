@@ -75,6 +75,7 @@ my @changes = (
 	'ALTER TABLE returns ALTER customer SET (n_distinct = 3); ANALYZE returns',
 	'CREATE OR REPLACE VIEW of_shop AS SELECT * FROM orders WHERE id < 50',
 	'ALTER DATABASE postgres SET random_page_cost = 40',
+	'ALTER TABLESPACE pg_default SET (random_page_cost = 100)',
 	'ALTER DATABASE postgres SET cpu_tuple_cost = 0.05');
 while (@changes)
 {
@@ -97,6 +98,31 @@ cmp_ok(-s $memo, '<', 1.5 * $bytes, 'outdated estimates do not pile up');
 sql('CALL query_booster.reset()');
 ok(!-e $memo, 'reset() forgets them');
 
+# The sum of the OID and the file number is the same for these two.
+sql(<<~'SQL');
+	ALTER TABLESPACE pg_default RESET (random_page_cost);
+	ALTER DATABASE postgres RESET ALL;
+	CREATE TABLE varied (k int, pad char(100));
+	CREATE TABLE uniform (LIKE varied);
+	SQL
+sql(<<~'SQL');
+	TRUNCATE varied;
+	INSERT INTO varied SELECT n * 7919 % 100003, '' FROM generate_series(1, 50000) n;
+	INSERT INTO uniform SELECT n * 7919 % 4999, '' FROM generate_series(1, 50000) n;
+	VACUUM ANALYZE varied, uniform;
+	SQL
+repeat($node, 4, "SELECT * FROM $_ WHERE k = 5") for qw(varied uniform);
+advise();
+is( sql(q{SELECT count(DISTINCT estimated_bytes) FROM query_booster.recommendations()
+		  WHERE kind = 'btree'}),
+	2, 'tables that look alike do not share estimates');
+
+ok(-e $memo, 'there is a memo');
+sql('SET query_booster.save_constants = off; CALL query_booster.run()');
+ok(!-e $memo, 'until save_constants is off');
+
+sql('CALL query_booster.reset()');
+
 # In the background, news on one table is no reason to advise on another.
 repeat($node, 4, "SELECT id FROM $_ WHERE token = 'a'") for qw(orders returns);
 my $both = advise();
@@ -107,5 +133,12 @@ $node->wait_for_log(qr/reused \d+ estimates/, $offset);
 my ($reused, $made) =
   slurp_file($node->logfile, $offset) =~ /reused (\d+) estimates and made (\d+)/;
 cmp_ok($reused + $made, '<', 0.75 * $both->{made}, 'a table without news is passed over');
+
+my $orphan = sql('SELECT min(id) FROM query_booster.recommendations()');
+sql("CALL query_booster.ban($orphan); CALL query_booster.reset();
+	 CALL query_booster.unban($orphan)");
+ok( $node->poll_query_until(
+		'postgres', 'SELECT count(*) = 0 FROM query_booster.recommendations()'),
+	'a recommendation whose statements are forgotten is withdrawn');
 
 done_testing();

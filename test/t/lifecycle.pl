@@ -179,7 +179,7 @@ subtest 'brakes hold a build back, and say so' => sub {
 	is(our_indexes('braked'), 0, 'and leaves nothing');
 
 	set_config($node, 'query_booster.max_build_time' => '3s');
-	stop_at($node, 'judging');
+	stop_at($node, 'trial');
 	run_cycle($node);
 	like(
 		sql("SELECT string_agg(state || ': ' || reason, '; ')

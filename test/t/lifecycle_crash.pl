@@ -46,7 +46,7 @@ sql('CREATE TABLE t AS SELECT n AS id, n * 7919 % 10000 AS k
 
 for my $point (
 	qw(advised intent build_start build_locked build_uncommitted
-	build_committed built trial judging judged published))
+	build_committed built trial judged published))
 {
 	my $published = $point eq 'published';
 
