@@ -63,12 +63,22 @@ END $$
 SQL
 near(statement($node, qr/$_/)->{calls}, 200000, 0.15, "alternating, $_") for qw(odd even);
 
-# That plan is now known to be frequent, so a new session samples it at once.
-my $bursts = 'DO $$ BEGIN FOR i IN 1 .. 30 LOOP PERFORM a brief FROM t WHERE id = i; END LOOP; END $$';
-$node->pgbench('-n -C -t 1000', 0, [], [], 'short sessions', { burst => $bursts });
-$s = statement($node, qr/brief/);
-near($s->{calls}, 30_000, 0.35, 'their calls');
-isnt($s->{calls}, 30_000, 'of which not each is recorded');
+# Once a statement is known to be frequent, a new session samples it at once.
+# A total's deviation is then about 200 calls, so one in 500 is exact by luck.
+# These have three plans, so that they are sampled apart.
+my $bursts = <<'SQL';
+DO $$ BEGIN
+	FOR i IN 1 .. 30 LOOP
+		PERFORM a brief_1 FROM t WHERE id = i;
+		PERFORM a, a brief_2 FROM t WHERE id = i;
+		PERFORM a, a, a brief_3 FROM t WHERE id = i;
+	END LOOP;
+END $$
+SQL
+$node->pgbench('-n -C -t 1000', 0, [], [], 'short sessions', { burst => $bursts =~ s/\s+/ /gr });
+my @totals = map { statement($node, qr/brief_$_/)->{calls} } 1 .. 3;
+near($_, 30_000, 0.1, 'their calls') for @totals;
+isnt("@totals", '30000 30000 30000', 'of which not each is recorded');
 
 run(<<'SQL');
 SET query_booster.sample_rate = 0.00001;
@@ -86,10 +96,13 @@ run(<<'SQL');
 CREATE ROLE alice;
 GRANT SELECT ON t TO alice;
 CREATE FUNCTION nap(seconds int) RETURNS int LANGUAGE plpgsql SECURITY DEFINER
-AS 'BEGIN IF seconds > 0 THEN PERFORM pg_sleep(seconds); END IF; RETURN 0; END';
+AS $$ BEGIN
+	IF seconds > 0 THEN PERFORM pg_cancel_backend(pg_backend_pid()), pg_sleep(seconds); END IF;
+	RETURN 0;
+END $$;
 SQL
 $node->psql('postgres', "SET ROLE alice;" . ("SELECT nap(0) napping FROM t WHERE id = 1;" x 3000) .
-	"SET statement_timeout = 200; SELECT nap(600) napping FROM t WHERE id = 1");
+	"SELECT nap(600) napping FROM t WHERE id = 1");
 $s = statement($node, qr/napping/);
 is("$s->{role} $s->{cancelled_calls}", 'alice 1', 'a cancelled call keeps its own role');
 
