@@ -11,6 +11,8 @@ my $node = start_node('main',
 	conf => "query_booster.mode = recommend\nquery_booster.sample_rate = 1\n"
 	  . "max_parallel_workers_per_gather = 0\ntimezone = UTC\njit = off");
 
+# A statement that takes under 1 ms is not replayed, so the simplest ones read
+# the longest tables, "lines" and "tickets".
 $node->safe_psql(
 	'postgres', q{
 	CREATE TABLE customers (id int PRIMARY KEY, email text UNIQUE, region text);
@@ -24,8 +26,13 @@ $node->safe_psql(
 	CREATE INDEX ON orders (at);
 	CREATE INDEX ON orders (customer);
 	CREATE TABLE lines (order_id int, quantity int);
-	INSERT INTO lines SELECT n, n % 5 FROM generate_series(1, 60000) AS n;
+	INSERT INTO lines SELECT n / 3, n / 3 % 5 FROM generate_series(3, 180000) AS n;
 	CREATE INDEX ON lines (order_id);
+	CREATE TABLE tickets AS
+	SELECT n AS id, timestamptz '2025-01-01' + n * interval '5 min' AS at, n % 97 AS total
+	FROM generate_series(1, 180000) AS n;
+	ALTER TABLE tickets ADD PRIMARY KEY (id);
+	CREATE INDEX ON tickets (at);
 	CREATE TABLE logs (LIKE orders) PARTITION BY RANGE (at);
 	CREATE TABLE logs_1 PARTITION OF logs FOR VALUES FROM (MINVALUE) TO ('2025-02-01');
 	CREATE TABLE logs_2 PARTITION OF logs FOR VALUES FROM ('2025-02-01') TO ('2025-04-01');
@@ -42,14 +49,14 @@ my $joined = 'FROM orders o JOIN customers c ON c.id = o.customer';
 # The label, the kinds that it must have, and the statement.
 my @cases = (
 	[ cast_date => 'late_filter', q{SELECT sum(total) AS cast_date FROM orders WHERE at::date = '2025-03-05'} ],
-	[ by_month => 'late_filter', q{SELECT sum(total) AS by_month FROM orders WHERE '2025-01-02' > date_trunc('hour', at)} ],
-	[ cast_text => 'late_filter', q{SELECT note AS cast_text FROM orders WHERE id::text = '4242'} ],
+	[ by_month => 'late_filter', q{SELECT sum(total) AS by_month FROM tickets WHERE '2025-01-02' > date_trunc('hour', at)} ],
+	[ cast_text => 'late_filter', q{SELECT total AS cast_text FROM tickets WHERE id::text = '4242'} ],
 	[ fenced => 'late_filter', q{WITH o AS MATERIALIZED (SELECT id, total FROM orders) SELECT total AS fenced FROM o WHERE id = 7} ],
 	[ ranked => 'late_filter', q{SELECT id AS ranked FROM (SELECT id, rank() OVER (ORDER BY id) AS r FROM orders) o WHERE r % 9999 = 0} ],
 	[ no_index => '', q{SELECT id AS no_index FROM orders WHERE upper(note) = 'A'} ],
 	[ grouped => '', q{SELECT id AS grouped FROM orders GROUP BY id HAVING count(*) > 1} ],
 	[ wrapped => 'missed_pruning', q{SELECT sum(total) AS wrapped FROM logs WHERE date_trunc('day', at) = '2025-01-09'} ],
-	[ omitted => 'missed_pruning', q{SELECT note AS omitted FROM logs WHERE id = 5} ],
+	[ omitted => 'missed_pruning', q{SELECT note AS omitted FROM logs WHERE md5(note) = md5(md5('5'))} ],
 	[ pruned => '', q{SELECT note AS pruned FROM logs WHERE id = 9000 AND at >= '2025-02-01'} ],
 	[ either => 'or_across_tables', qq{SELECT o.id AS either, c.id $joined WHERE o.id = 205 OR c.email = 'c6' ORDER BY 1} ],
 	[ same_table => '', qq{SELECT o.id AS same_table $joined WHERE o.total = 5 OR o.id = 6} ],
@@ -64,16 +71,16 @@ my @cases = (
 	[ top => '', q{SELECT *, note AS top FROM orders ORDER BY note LIMIT 5} ],
 	[ search => 'missing_extension', q{SELECT id AS search FROM orders WHERE note LIKE '%abcd%'} ],
 	[ prefix => '', q{SELECT id AS prefix FROM orders WHERE note LIKE 'abcd%'} ],
-	[ locking => 'late_filter', q{SELECT note AS locking FROM orders WHERE id::text = '4242' FOR UPDATE} ]
+	[ locking => 'late_filter', q{SELECT total AS locking FROM tickets WHERE id::text = '4242' FOR UPDATE} ]
 );
 my %statement = map { $_->[0] => $_->[2] } @cases;
 
 repeat($node, 3, $_->[2]) for @cases;
 $node->safe_psql('postgres',
-	'CREATE ROLE stranger; CREATE ROLE app; GRANT SELECT ON orders TO app');
+	'CREATE ROLE stranger; CREATE ROLE app; GRANT SELECT ON tickets TO app');
 repeat($node, 3,
-	"SET ROLE app; SELECT note AS own FROM orders WHERE id::text = '4242'");
-$statement{bound} = 'SELECT note AS bound FROM orders WHERE id::numeric = $1';
+	"SET ROLE app; SELECT total AS own FROM tickets WHERE id::text = '4242'");
+$statement{bound} = 'SELECT total AS bound FROM tickets WHERE id::numeric = $1';
 $node->safe_psql('postgres',
 	"PREPARE p AS $statement{bound};" . 'EXECUTE p(77);' x 3);
 run_cycle($node);
