@@ -11,7 +11,7 @@ use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 
 our @EXPORT_OK = qw(start_node repeat run_cycle set_config wait_until
-  stop_at wait_for_stop_point resume);
+  stop_at wait_for_stop_point resume suspend);
 our %EXPORT_TAGS = (all => \@EXPORT_OK);
 
 # Start a node that preloads the library and has the extension created.  Its
@@ -127,6 +127,22 @@ sub resume
 
 	set_config($node, 'query_booster.stop_at' => '');
 	return;
+}
+
+# Stop a server process with SIGSTOP while it sleeps.  At another moment it
+# might hold a lock that everyone needs.  SIGCONT lets it go on.
+sub suspend
+{
+	my ($node, $pid) = @_;
+	my $sleeps = "SELECT wait_event_type IN ('Activity', 'Extension')
+				  FROM pg_stat_activity WHERE pid = $pid";
+
+	while (kill 'STOP', $pid)
+	{
+		return if $node->safe_psql('postgres', $sleeps) eq 't';
+		kill 'CONT', $pid;
+	}
+	croak "could not stop process $pid: $!";
 }
 
 1;

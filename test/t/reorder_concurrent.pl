@@ -155,8 +155,9 @@ like(
 # GRANT takes no lock on the table, and so can meet the commit itself.
 ($rows, $id) = prepare('granted');
 $run = start_reorder($node, $id, 'reorder_exclusive');
-kill 'STOP', my $launcher = sql($node,
+my $launcher = sql($node,
 	"SELECT pid FROM pg_stat_activity WHERE backend_type = 'query_booster launcher'");
+suspend($node, $launcher);
 my $grant = start_psql($node, 'GRANT SELECT ON granted TO PUBLIC');
 wait_until($node, 'SELECT count(*) = 1 FROM pg_locks WHERE NOT granted');
 resume($node);

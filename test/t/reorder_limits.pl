@@ -17,16 +17,9 @@ my $toast = sql($node,
 	"SELECT reltoastrelid::regclass FROM pg_class WHERE relname = 'samples'");
 
 # A crash just after a rollback, with nobody to write out WAL meanwhile.
-# The WAL writer must not be stopped with a lock in its hands.
 my $walwriter =
   sql($node, "SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter'");
-while (1)
-{
-	kill 'STOP', $walwriter;
-	last if 'Activity' eq
-	  sql($node, "SELECT wait_event_type FROM pg_stat_activity WHERE pid = $walwriter");
-	kill 'CONT', $walwriter;
-}
+suspend($node, $walwriter);
 my $run = start_reorder($node, $id, 'reorder_approved');
 sql($node, 'CREATE TABLE flushes_the_copy ()');
 sql($node, "SELECT pg_cancel_backend($run->{worker})");
@@ -71,7 +64,7 @@ is( sql($node, <<~"END"), 1, 'standbys were locked out once');
 # In a window: the worker's ANALYZE waits for one session, that for a second,
 # and the second then reads the table.
 set_config($node, 'query_booster.maintenance_window' => '00:00-24:00');
-$one->query_safe("BEGIN; SET LOCAL deadlock_timeout = '500ms'; SELECT pg_advisory_xact_lock(1)");
+$one->query_safe("BEGIN; SET LOCAL deadlock_timeout = '5s'; SELECT pg_advisory_xact_lock(1)");
 my $locker = start_psql($node, <<~'END');
 	SET deadlock_timeout = '1h';
 	LOCK pg_statistic IN SHARE MODE;

@@ -7,7 +7,8 @@ use PostgreSQL::Test::Utils;
 use QueryBooster qw(:all);
 use Test::More;
 
-my $node = start_node('main');
+# A watchdog that is held up for a second must still come before the detector.
+my $node = start_node('main', conf => "deadlock_timeout = '10s'");
 
 sub sql { my ($query) = @_; return $node->safe_psql('postgres', $query); }
 
@@ -72,7 +73,7 @@ finish($bystander);
 # With the watchdog stopped, the queue has time to form.
 my $launcher = sql(q{SELECT pid FROM pg_stat_activity
 	WHERE backend_type = 'query_booster launcher'});
-kill 'STOP', $launcher;
+suspend($node, $launcher);
 my $migration = send_off('ALTER TABLE t ADD COLUMN a int');
 wait_until($node, 'SELECT count(*) = 1 FROM pg_locks WHERE NOT granted');
 my $reader = send_off('SELECT count(*) FROM t');
@@ -113,7 +114,6 @@ is(sql(q{SELECT count(*), bool_and(indisvalid) FROM pg_index WHERE indrelid = 't
 make_work();
 $holder->query_safe('BEGIN; INSERT INTO t VALUES (0, 0)');
 $run = send_off(q{SET query_booster.max_build_time = '1s'; CALL query_booster.run()});
-wait_for_worker_to_wait();
 like(finish($run), qr/longer than query_booster.max_build_time/,
 	'a build that would wait for ever ends at its deadline');
 $holder->query_safe('COMMIT');
