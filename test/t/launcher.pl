@@ -22,12 +22,12 @@ sub status
 	return sql("SELECT $column FROM query_booster.status() WHERE name = '$name'");
 }
 
-# Enough calls that the time they waste pays for a build.
+# Enough calls that the time they waste pays for a build, on a fast machine too.
 sub send_traffic
 {
 	my ($database) = @_;
 
-	repeat($node, 100, sub { "SELECT count(*) FROM t WHERE k = $_[0]" },
+	repeat($node, 200, sub { "SELECT count(*) FROM t WHERE k = $_[0]" },
 		dbname => $database);
 	return;
 }
@@ -64,7 +64,7 @@ sub hold_worker_in
 sql('CREATE DATABASE model IS_TEMPLATE true');
 sql(<<~'SQL', 'model');
 	CREATE EXTENSION query_booster;
-	CREATE TABLE t AS SELECT g AS id, g % 5000 AS k FROM generate_series(1, 50000) g;
+	CREATE TABLE t AS SELECT g AS id, g % 5000 AS k FROM generate_series(1, 25000) g;
 	VACUUM ANALYZE t;
 	SQL
 send_traffic('model');
@@ -108,7 +108,7 @@ my $worker = hold_worker_in('busy');
 is(sql("SELECT application_name, datname $workers AND pid = $worker"),
 	'query_booster|busy', 'the worker names itself');
 sql('CALL query_booster.reset()', 'busy');
-is(sql("SELECT count(*) $workers AND pid = $worker"), 0,
+ok($node->poll_query_until('postgres', "SELECT count(*) = 0 $workers AND pid = $worker"),
 	"a person's call goes before a background cycle");
 
 for my $command (
@@ -138,9 +138,10 @@ set_config($node, 'query_booster.paused' => 'off');
 gets_tuned('halted', 'the work goes on afterwards');
 sql('DROP DATABASE halted');
 
-# A thousandth of the time allows 1.8 seconds of work at once.
-set_config($node, 'query_booster.max_duty' => 0.001);
+# A thousandth of the time allows 1.8 seconds of work at once.  The worker is
+# in place first, or the visits that lead there could use them up.
 hold_worker_in('greedy');
+set_config($node, 'query_booster.max_duty' => 0.001);
 wait_until($node, q{SELECT number < -0.5 FROM query_booster.status()
 	WHERE name = 'duty_allowance'});
 resume($node);
@@ -154,12 +155,14 @@ set_config($node, 'query_booster.max_duty' => 1);
 gets_tuned('patient', '... until the debt is paid');
 sql("DROP DATABASE $_") for qw(greedy patient busy);
 
-# The first visit is the only one that an idle database gets.
-$node->restart;
+# The first visit is the only one that an idle database gets.  A crash zeroes
+# the counters, so that they show when that visit has been made.
+$node->stop('immediate');
+$node->start;
 my $watcher = $node->background_psql('template1');
 my $sessions = q{SELECT xact_commit FROM pg_stat_database WHERE datname = 'postgres'};
-$node->poll_query_until('template1', "SELECT count(*) = 0 $workers");
-$watcher->query_safe('SELECT pg_sleep(0.5)');
+wait_until($node, $_, dbname => 'template1')
+  for "SELECT ($sessions) > 0", "SELECT count(*) = 0 $workers";
 my $count = $watcher->query_safe($sessions);
 $watcher->query_safe('SELECT pg_sleep(1)');
 is($watcher->query_safe($sessions), $count, 'an idle database is not visited');

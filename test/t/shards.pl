@@ -20,7 +20,7 @@ for my $i (0 .. $#shards)
 
 	$shards[$i]->safe_psql('postgres', <<~"SQL");
 		CREATE TABLE orders AS SELECT $i AS region, g AS id, g % 5000 AS customer
-			FROM generate_series(1, 50000) g;
+			FROM generate_series(1, 25000) g;
 		VACUUM ANALYZE orders;
 		SQL
 	$coordinator->safe_psql('postgres', <<~"SQL");
@@ -32,9 +32,10 @@ for my $i (0 .. $#shards)
 		SQL
 }
 
+# Enough calls that the time they waste pays for a build, on a fast machine too.
 sub traffic
 {
-	return repeat($coordinator, 100,
+	return repeat($coordinator, 200,
 		sub { "SELECT sum(id) FROM orders WHERE customer = $_[0]" });
 }
 
@@ -50,7 +51,7 @@ is(traffic(), $answers, 'the answers are the same');
 for my $shard (@shards)
 {
 	ok($shard->poll_query_until('postgres',
-			'SELECT sum(idx_scan) >= 100 FROM pg_stat_user_indexes'),
+			'SELECT sum(idx_scan) >= 200 FROM pg_stat_user_indexes'),
 		'the cursors on ' . $shard->name . ' use it');
 }
 is($coordinator->safe_psql('postgres', 'SELECT count(*) FROM query_booster.optimizations()'),

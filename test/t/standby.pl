@@ -55,7 +55,7 @@ sql(<<~'SQL');
 		VALIDATOR query_booster.standby_validator;
 	CREATE ROLE puller LOGIN IN ROLE pg_read_all_stats;
 	CREATE ROLE alice LOGIN;
-	CREATE TABLE t AS SELECT g AS id, g % 5000 AS k FROM generate_series(1, 50000) g;
+	CREATE TABLE t AS SELECT g AS id, g % 5000 AS k FROM generate_series(1, 25000) g;
 	CREATE TABLE unwanted AS TABLE t;
 	CREATE TABLE later AS TABLE t;
 	VACUUM ANALYZE;
@@ -70,7 +70,7 @@ sub read_from
 {
 	my ($table) = @_;
 
-	repeat($standby, 100, sub { "SELECT count(*) FROM $table WHERE k = $_[0]" });
+	repeat($standby, 200, sub { "SELECT count(*) FROM $table WHERE k = $_[0]" });
 	return;
 }
 
@@ -99,7 +99,7 @@ like($standby->safe_psql('postgres', 'EXPLAIN SELECT count(*) FROM t WHERE k = 1
 
 # Both are unused on the primary, so one's expiry shows that the other was due.
 sql(q{CREATE TABLE idle AS TABLE t; VACUUM ANALYZE idle});
-repeat($primary, 100, sub { "SELECT count(*) FROM idle WHERE k = $_[0]" });
+repeat($primary, 200, sub { "SELECT count(*) FROM idle WHERE k = $_[0]" });
 wait_until($primary, 'SELECT ' . state_of('idle') . " = 'active'");
 sql(q{SELECT format('CALL query_booster.ban(%s)', id) FROM query_booster.optimizations()
 	WHERE table_name = 'unwanted'::regclass \gexec});
