@@ -71,7 +71,9 @@ subtest 'an index that only the planner likes is banned' => sub {
 	my $statement = sub {
 		"SELECT md5(repeat('x', 20000000 + max(v))) FROM futile WHERE k = $_[0]";
 	};
-	set_config($node, 'query_booster.min_gain' => 0.7);
+
+	# To fake so large a gain, a replay would have to be held up for seconds.
+	set_config($node, 'query_booster.min_gain' => 0.9);
 	repeat($node, 3, $statement);
 	run_cycle($node);
 	is(field('futile', 'state'), 'banned', 'it is banned');
@@ -205,17 +207,17 @@ subtest 'in the background, an index expires and comes back' => sub {
 	make_table('weekly');
 	set_config(
 		$node,
-		'query_booster.naptime' => '1s',
+		'query_booster.naptime' => '200ms',
 		'query_booster.max_duty' => 1,
 		'query_booster.expire_after' => '3s');
-	look_up('weekly', 100);
+	look_up('weekly', 200);
 	wait_until($node, $is->('active', 1));
 	wait_until($node, $is->('expired', 1));
 	wait_until($node,
 		"SELECT count(*) = 0 FROM pg_indexes WHERE tablename = 'weekly'");
 	is(field('weekly', 'state'), 'expired', 'old calls do not bring it back');
 
-	look_up('weekly', 100);
+	look_up('weekly', 200);
 	wait_until($node, $is->('active', 2));
 	my ($keep_for) = sql(
 		"SELECT obj_description(indexrelid) FROM pg_index

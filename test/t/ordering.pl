@@ -27,12 +27,16 @@ sub ordering
 				WHERE kind = 'ordering' AND table_name = '$_[0]'::regclass");
 }
 
+# A session may report its writes a while after its client has gone.
+my $report_writes = 'SELECT pg_stat_force_next_flush()';
+
 sub load
 {
 	my ($table, $first, $last) = @_;
 
 	sql("INSERT INTO $table SELECT n, n * 7919 % 1000, repeat(md5(n::text), 8)
-		 FROM generate_series($first, $last) n; VACUUM ANALYZE $table");
+		 FROM generate_series($first, $last) n; VACUUM ANALYZE $table;
+		 $report_writes");
 	return;
 }
 
@@ -55,7 +59,7 @@ sql('CREATE TABLE log (at int, device int, note text) PARTITION BY RANGE (at);
 load('log', 1, 70000);
 
 my $rows = read_devices('log', 12);
-repeat($node, 5, "INSERT INTO log VALUES (70001, 999, '')");
+repeat($node, 5, "INSERT INTO log VALUES (70001, 999, ''); $report_writes");
 run_cycle($node);
 is(ordering('log', 'state'), 'active', 'an ordering is made');
 is(ordered('log%'), 'log_1,log_2', 'on the partitions without ingest');
@@ -79,7 +83,8 @@ wait_until($node,
 is(sql($files), $before, 'a partition that goes cold is ordered, alone');
 set_config($node, 'query_booster.naptime' => '1h');
 
-sql('CALL query_booster.reset()');
+# Few ordered rows stay, so that the gain to be measured is a large one.
+sql('CALL query_booster.reset(); DELETE FROM log_1 WHERE at > 3000');
 load('log', 1, 24000);
 is(ordered('log%'), 'log_2,log_3', 'new rows spoil the order');
 read_devices('log', 12);

@@ -4,6 +4,7 @@ use warnings FATAL => 'all';
 
 use QueryBooster qw(:all);
 use Test::More;
+use Workload qw(statement);
 
 my $node = start_node(
 	'main',
@@ -94,6 +95,13 @@ subtest 'what cannot be replayed is judged on live executions' => sub {
 	my @statements = map { s/\*/*, noisy()/r } $newest, $of_account->(7);
 
 	repeat($node, 4, join ';', @statements);
+
+	# The loss is judged against this mean, which one held-up call would spoil.
+	for (1 .. 10)
+	{
+		last if statement($node, qr/FROM live WHERE/)->{recent_ms} < 1;
+		repeat($node, 8, $statements[1]);
+	}
 	run_cycle($node);
 	like(history('live'), qr/active: .*cannot be replayed/, 'it is published');
 	cmp_ok(buffers($statements[1]), '>', 1000, 'and one statement loses');
