@@ -5,10 +5,12 @@ use warnings FATAL => 'all';
 use QueryBooster qw(:all);
 use Test::More;
 
+# With this target ANALYZE reads every row, and leaves nothing to chance.
 my $node = start_node(
 	'main',
 	conf => q{
 random_page_cost = 1.1
+default_statistics_target = 200
 autovacuum = off
 query_booster.mode = recommend
 });
