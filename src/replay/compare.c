@@ -213,7 +213,7 @@ is_settled(const Duel *duel)
 
 	/* A first run may be cold, and any one run may have been held up. */
 	if (slow->count == 0)
-		return slow_runs >= (gaining && reads_more ? 1 : Min(wanted, 3));
+		return slow_runs >= Min(wanted, gaining && reads_more ? 2 : 3);
 	if (far_apart && reads_more)
 		wanted = Min(wanted, 2);
 	else if (slow->best_ms > fast->best_ms * QB_LOSS_RATIO &&

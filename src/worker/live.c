@@ -4,7 +4,8 @@
  *
  * The calls before and after publication ran at different times and under
  * different loads, so time alone is never held against an index: buffers have
- * to agree.
+ * to agree.  Far more buffers are enough, since one call that was held up
+ * before publication can hide a loss of time.
  */
 #include "postgres.h"
 
@@ -19,6 +20,8 @@
 #define CALLS_NEEDED 8
 
 #define LOSS_RATIO 1.5
+#define FAR_MORE_RATIO 10
+#define FAR_MORE_BUFFERS 256
 
 static void
 remove_shape(QbShapes *shapes, uint64 shape)
@@ -53,6 +56,17 @@ discredit(QbCycle *cycle, QbOptimization *optimization, uint64 shape,
 							reason));
 }
 
+static bool
+has_lost(const QbStatement *statement, const QbTrack *track, double live_ms)
+{
+	double buffers = statement->recent_buffers;
+
+	return buffers >
+			   track->checked_buffers * FAR_MORE_RATIO + FAR_MORE_BUFFERS ||
+		   (buffers > track->checked_buffers * LOSS_RATIO &&
+			live_ms > track->checked_ms * LOSS_RATIO);
+}
+
 static void
 give_verdict(QbCycle *cycle, QbOptimization *optimization,
 			 const QbStatement *statement, const QbTrack *track,
@@ -65,8 +79,7 @@ give_verdict(QbCycle *cycle, QbOptimization *optimization,
 		track->checked_ms, track->checked_buffers, live_ms,
 		statement->recent_buffers);
 
-	if (live_ms > track->checked_ms * LOSS_RATIO &&
-		statement->recent_buffers > track->checked_buffers * LOSS_RATIO)
+	if (has_lost(statement, track, live_ms))
 	{
 		MemoryContext previous =
 			MemoryContextSwitchTo(cycle->registry->context);

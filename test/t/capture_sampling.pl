@@ -79,6 +79,8 @@ $node->pgbench('-n -C -t 1000', 0, [], [], 'short sessions', { burst => $bursts 
 my @totals = map { statement($node, qr/brief_$_/)->{calls} } 1 .. 3;
 near($_, 30_000, 0.1, 'their calls') for @totals;
 isnt("@totals", '30000 30000 30000', 'of which not each is recorded');
+repeat($node, 30, sub { "SELECT a seldom FROM t WHERE id = $_[0]" });
+is(statement($node, qr/seldom/)->{calls}, 30, 'a rare one with the same plan is counted exactly');
 
 run(<<'SQL');
 SET query_booster.sample_rate = 0.00001;

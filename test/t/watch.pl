@@ -4,7 +4,6 @@ use warnings FATAL => 'all';
 
 use QueryBooster qw(:all);
 use Test::More;
-use Workload qw(statement);
 
 my $node = start_node(
 	'main',
@@ -96,12 +95,10 @@ subtest 'what cannot be replayed is judged on live executions' => sub {
 
 	repeat($node, 4, join ';', @statements);
 
-	# The loss is judged against this mean, which one held-up call would spoil.
-	for (1 .. 10)
-	{
-		last if statement($node, qr/FROM live WHERE/)->{recent_ms} < 1;
-		repeat($node, 8, $statements[1]);
-	}
+	# One call is held up, so that the mean time will not show the loss.
+	sql("CREATE OR REPLACE FUNCTION noisy() RETURNS int LANGUAGE plpgsql AS
+		 'BEGIN PERFORM pg_sleep(current_setting(''test.delay'', true)::float); RETURN 1; END';
+		 SET test.delay = 0.1; $statements[1]");
 	run_cycle($node);
 	like(history('live'), qr/active: .*cannot be replayed/, 'it is published');
 	cmp_ok(buffers($statements[1]), '>', 1000, 'and one statement loses');
