@@ -86,19 +86,23 @@ subtest 'and one whose new constants behave differently' => sub {
 	cmp_ok(buffers($of_account->(7)), '<', 100, 'the rare constant is spared');
 };
 
-sql('CREATE FUNCTION noisy() RETURNS int LANGUAGE plpgsql
-	 AS $$ BEGIN RETURN 1; END $$');
+sub define_noisy
+{
+	return sql("CREATE OR REPLACE FUNCTION noisy() RETURNS int LANGUAGE plpgsql
+				AS 'BEGIN $_[0] RETURN 1; END'");
+}
 
 subtest 'what cannot be replayed is judged on live executions' => sub {
 	my ($newest, $of_account) = make_trap('live');
 	my @statements = map { s/\*/*, noisy()/r } $newest, $of_account->(7);
 
+	define_noisy('');
 	repeat($node, 4, join ';', @statements);
 
 	# One call is held up, so that the mean time will not show the loss.
-	sql("CREATE OR REPLACE FUNCTION noisy() RETURNS int LANGUAGE plpgsql AS
-		 'BEGIN PERFORM pg_sleep(current_setting(''test.delay'', true)::float); RETURN 1; END';
-		 SET test.delay = 0.1; $statements[1]");
+	define_noisy('PERFORM pg_sleep(0.05);');
+	sql($statements[1]);
+	define_noisy('');
 	run_cycle($node);
 	like(history('live'), qr/active: .*cannot be replayed/, 'it is published');
 	cmp_ok(buffers($statements[1]), '>', 1000, 'and one statement loses');
