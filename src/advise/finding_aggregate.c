@@ -368,6 +368,7 @@ try_rollup(const QbTrace *trace, const Summary *own, const Summary *head,
 	Oid relid = rt_fetch(1, own->query->rtable)->relid;
 	QbFinding *finding = qb_finding_on_trace(trace, qb_table_root(relid));
 	Summary view = {.query = head->query, .varno = 1, .keys = head->keys};
+	const QbReplay *filling;
 	const QbTrace *built;
 	Query *first;
 	char *definition;
@@ -387,8 +388,9 @@ try_rollup(const QbTrace *trace, const Summary *own, const Summary *head,
 		}
 	first = first_stage(&view, NIL);
 	definition = qb_rewrite_deparse(first);
-	built = qb_trace_run(qb_trace_variant(trace, definition, NULL, NULL));
-	if (built == NULL)
+	filling = qb_trace_variant(trace, definition, NULL, NULL);
+	if (!qb_trace_may_finish(filling) ||
+		(built = qb_trace_run(filling)) == NULL)
 		return NULL;
 	rows = built->top->rows;
 	source_rows = 0;

@@ -42,6 +42,9 @@ typedef struct QbTrace
 extern QbTrace *qb_trace_run(const QbReplay *replay);
 extern double qb_trace_timeout_ms(const QbReplay *replay);
 
+/* Does its plan leave hope that a run would end within that time? */
+extern bool qb_trace_may_finish(const QbReplay *replay);
+
 /* The trace's statement with other text, or one more setting.  Any is NULL. */
 extern QbReplay *qb_trace_variant(const QbTrace *trace, const char *sql,
 								  const char *setting, const char *value);

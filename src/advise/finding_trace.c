@@ -21,6 +21,9 @@
 /* A variant may do far more than the statement, as when it fills a rollup. */
 #define VARIANT_FACTOR 10
 
+/* A unit of planner cost seldom takes less, even on cached data. */
+#define LEAST_MS_PER_COST 0.002
+
 static QbPlanStep *
 add_step(QbTrace *trace, PlanState *node)
 {
@@ -101,6 +104,17 @@ qb_trace_timeout_ms(const QbReplay *replay)
 {
 	return Min(MIN_TIMEOUT_MS + TIMEOUT_FACTOR * replay->exemplar->elapsed_ms,
 			   MAX_TIMEOUT_MS);
+}
+
+bool
+qb_trace_may_finish(const QbReplay *replay)
+{
+	QbLayout published = {0};
+	const PlannedStmt *plan =
+		replay->cannot_run == NULL ? qb_replay_plan(replay, &published) : NULL;
+
+	return plan != NULL && plan->planTree->total_cost * LEAST_MS_PER_COST <
+							   qb_trace_timeout_ms(replay);
 }
 
 QbTrace *
