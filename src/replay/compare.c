@@ -205,6 +205,7 @@ is_settled(const Duel *duel)
 	int wanted = qb_timings_runs_wanted(slow->best_ms + fast->best_ms);
 	bool far_apart = slow->best_ms >= fast->best_ms * OBVIOUS_RATIO;
 	bool reads_more = slow->buffers >= fast->buffers * OBVIOUS_RATIO;
+	bool was_as_slow = duel->replay->exemplar->elapsed_ms > slow->best_ms;
 
 	if (duel->question->gain_or_nothing && (!gaining || after->count == 0))
 		return after->count + after->cut_offs >= Min(wanted - 1, 2);
@@ -213,7 +214,8 @@ is_settled(const Duel *duel)
 
 	/* A first run may be cold, and any one run may have been held up. */
 	if (slow->count == 0)
-		return slow_runs >= Min(wanted, gaining && reads_more ? 2 : 3);
+		return slow_runs >=
+			   (gaining && reads_more && was_as_slow ? 1 : Min(wanted, 3));
 	if (far_apart && reads_more)
 		wanted = Min(wanted, 2);
 	else if (slow->best_ms > fast->best_ms * QB_LOSS_RATIO &&
