@@ -140,6 +140,7 @@ qb_candidate_enlist(QbModel *model, QbCandidate *candidate)
 {
 	QbTable *table = candidate->table;
 
+	candidate->fingerprint = qb_fingerprint_candidate(candidate);
 	candidate->fake_oid = FIRST_FAKE_OID - list_length(model->candidates);
 	model->candidates = lappend(model->candidates, candidate);
 	table->candidates = lappend(table->candidates, candidate);
@@ -231,10 +232,9 @@ qb_candidate_add(QbModel *model, QbCandidate *candidate)
 		if (column->key->attnum == 0)
 			qb_sample_key_distinct(column->key);
 	}
-	candidate->fingerprint = qb_fingerprint_candidate(candidate);
+	qb_candidate_enlist(model, candidate);
 	find_size(candidate);
 	qb_upkeep_charge(candidate);
-	qb_candidate_enlist(model, candidate);
 	if (candidate->guards != NIL)
 		candidate->overflow = overflow_for(candidate);
 	return candidate;

@@ -15,7 +15,6 @@
 
 #include "advise/candidate.h"
 #include "advise/existing.h"
-#include "advise/fingerprint.h"
 #include "advise/upkeep.h"
 #include "base/compat.h"
 #include "registry/mark.h"
@@ -118,7 +117,6 @@ qb_existing_load(QbModel *model, QbTable *table)
 								  table->largest_leaf->pages;
 				qb_candidate_enlist(model, existing);
 			}
-			existing->fingerprint = qb_fingerprint_candidate(existing);
 		}
 		index_close(index, NoLock);
 	}

@@ -89,7 +89,7 @@ qb_fingerprint_key(const QbKey *key)
 uint64
 qb_fingerprint_candidate(const QbCandidate *candidate)
 {
-	uint64 hash = candidate->method != NULL ? candidate->method->am : OID_MAX;
+	uint64 hash = candidate->method->am;
 
 	foreach_ptr(QbColumn, column, candidate->columns)
 	{

@@ -16,13 +16,14 @@
 #include "api/listing.h"
 #include "api/readable.h"
 #include "base/compat.h"
+#include "workload/shape.h"
 
 PG_FUNCTION_INFO_V1(qb_patterns);
 
 typedef struct Decisions
 {
 	const QbRegistry *registry;
-	QbMultimap *notes_by_table;
+	QbMultimap *notes; /* by shape and table, mixed */
 } Decisions;
 
 static char *
@@ -45,8 +46,9 @@ verdict_on(const QbStatement *statement, const QbPattern *pattern,
 							 qb_optimization_kind_name(optimization->kind),
 							 optimization->id);
 	}
-	foreach_ptr(QbNote, note,
-				qb_multimap_get(decisions->notes_by_table, pattern->relid))
+	foreach_ptr(
+		QbNote, note,
+		qb_multimap_get(decisions->notes, qb_shape_mix(shape, pattern->relid)))
 	{
 		if (note->shape == shape)
 			appendStringInfo(&verdict, "%s; ", note->text);
@@ -124,7 +126,8 @@ qb_patterns(PG_FUNCTION_ARGS)
 	QbListing listing;
 
 	foreach_ptr(QbNote, note, readable->registry->notes)
-		qb_multimap_add(decisions.notes_by_table, note->relid, note);
+		qb_multimap_add(decisions.notes,
+						qb_shape_mix(note->shape, note->relid), note);
 
 	qb_listing_begin(&listing, fcinfo);
 	foreach_ptr(QbStatement, statement, readable->statements)

@@ -151,7 +151,9 @@ withdraw_orphans(QbCycle *cycle)
 				list_copy(cycle->registry->optimizations))
 		if (optimization->state == QB_STATE_RECOMMENDED &&
 			optimization->kind <= QB_KIND_ORDERING &&
-			qb_links_affected(cycle, list_make1(optimization)) == NIL)
+			qb_multimap_get(cycle->statements_by_table, optimization->relid) ==
+				NIL &&
+			qb_links_served(cycle, optimization) == NIL)
 			qb_registry_withdraw(cycle->registry, optimization);
 }
 
