@@ -52,6 +52,7 @@ typedef struct QbExemplar
 	int cursor_options; /* CURSOR_OPT_* bits that it was planned with */
 	uint64 row_limit;	/* rows the caller stopped at, or 0 for all */
 	double elapsed_ms;
+	bool failed; /* the call raised an error; elapsed_ms means nothing */
 } QbExemplar;
 
 typedef enum QbFilterKind
@@ -115,6 +116,15 @@ typedef struct QbStatement
 	double recent_buffers; /* likewise */
 	TimestampTz first_seen;
 	TimestampTz last_seen;
+
+	/*
+	 * The last call that raised an error which another plan might not have;
+	 * or 0.  Failed calls are in no count or time above, so a statement that
+	 * has only ever failed has no calls.  Its patterns still name its tables.
+	 */
+	TimestampTz last_failed;
+	int last_sqlstate;
+
 	bool remote;	   /* seen on a standby, or imported */
 	bool keep_private; /* it last ran with save_constants off */
 
@@ -122,7 +132,9 @@ typedef struct QbStatement
 	uint64 origin;
 	TimestampTz origin_seen;
 
-	List *exemplars; /* QbExemplar, each with other constants; slowest first */
+	/* QbExemplar, each with other constants; slowest first, a failed one last
+	 */
+	List *exemplars;
 	char *no_exemplar_reason; /* if there are none */
 	List *patterns;			  /* QbPattern */
 	List *writes;			  /* QbWrite */
