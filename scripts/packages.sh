@@ -65,7 +65,7 @@ need_postgres() {
 
 	local packages=(gcc make libc6-dev "$@")
 	if [[ $PG_CONFIG == /usr/lib/postgresql/* ]]; then
-		packages+=("postgresql-$pg_major" "postgresql-server-dev-$pg_major" libpq-dev libkrb5-dev libicu-dev)
+		packages+=("postgresql-$pg_major" "postgresql-server-dev-$pg_major" libpq-dev libicu-dev)
 	fi
 	need_packages "${packages[@]}"
 	export PG_CONFIG

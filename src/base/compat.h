@@ -306,6 +306,15 @@ get_rel_relam(Oid relid)
 #define QB_PROCLOCK_OF(node) dlist_container(PROCLOCK, procLink, node)
 #endif
 
+/*
+ * The headers that declare these need Kerberos' and OpenSSL's, which a package
+ * of the server's headers need not bring along.
+ */
+struct Port;
+typedef void (*ClientAuthentication_hook_type)(struct Port *port, int status);
+extern PGDLLIMPORT ClientAuthentication_hook_type ClientAuthentication_hook;
+extern bool pq_check_connection(void);
+
 /* 17 named the protocol's message types. */
 #if PG_VERSION_NUM < 170000
 #define PqMsg_ErrorResponse 'E'

@@ -74,31 +74,35 @@ qb_table_leaves(Oid relid)
 }
 
 List *
-qb_table_parts(Oid leaf)
+qb_table_indexes(Oid relid)
 {
-	FormData_pg_class class;
-	List *parts;
-	Relation catalog;
+	Relation catalog = table_open(IndexRelationId, AccessShareLock);
+	List *indexes = NIL;
 	ScanKeyData key;
 	SysScanDesc scan;
 	HeapTuple tuple;
 
-	if (!read_class(leaf, &class))
-		return NIL;
-	parts = list_make1_oid(leaf);
-
-	catalog = table_open(IndexRelationId, AccessShareLock);
 	ScanKeyInit(&key, Anum_pg_index_indrelid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(leaf));
+				ObjectIdGetDatum(relid));
 	scan =
 		systable_beginscan(catalog, IndexIndrelidIndexId, true, NULL, 1, &key);
 	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
-		parts =
-			lappend_oid(parts, ((Form_pg_index) GETSTRUCT(tuple))->indexrelid);
+		indexes = lappend_oid(indexes,
+							  ((Form_pg_index) GETSTRUCT(tuple))->indexrelid);
 	systable_endscan(scan);
 	table_close(catalog, AccessShareLock);
+	return indexes;
+}
 
-	return list_concat(parts, qb_table_parts(class.reltoastrelid));
+List *
+qb_table_parts(Oid leaf)
+{
+	FormData_pg_class class;
+
+	if (!read_class(leaf, &class))
+		return NIL;
+	return list_concat(lcons_oid(leaf, qb_table_indexes(leaf)),
+					   qb_table_parts(class.reltoastrelid));
 }
 
 char *

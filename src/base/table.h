@@ -16,6 +16,9 @@ extern Oid qb_table_root(Oid relid);
  */
 extern List *qb_table_leaves(Oid relid);
 
+/* The OIDs of the relation's indexes, in any state.  Takes no lock. */
+extern List *qb_table_indexes(Oid relid);
+
 /* A heap, its TOAST table, and the indexes of both.  Takes no lock. */
 extern List *qb_table_parts(Oid leaf);
 

@@ -13,6 +13,7 @@
 #include "build/reorder.h"
 #include "worker/cycle.h"
 #include "worker/links.h"
+#include "worker/lock_room.h"
 #include "worker/ordering.h"
 #include "worker/recommend.h"
 #include "worker/replan.h"
@@ -192,6 +193,7 @@ qb_cycle_run(QbCycle *cycle)
 
 	qb_registry_keep_tracks(cycle->registry, cycle->statements);
 	qb_upkeep_run(cycle);
+	qb_lock_room_restore(cycle);
 	qb_watch_run(cycle);
 	advise_and_try(cycle, tried);
 	if (cycle->may_change && !cycle->stopping)

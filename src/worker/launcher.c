@@ -19,6 +19,7 @@
 #include "utils/wait_event.h"
 
 #include "base/settings.h"
+#include "worker/crowd.h"
 #include "worker/launcher.h"
 #include "worker/schedule.h"
 #include "worker/slot.h"
@@ -91,6 +92,7 @@ resign(int code, Datum arg)
 			slot->claim = 0;
 	}
 	LWLockRelease(qb_slot_lock);
+	qb_crowd_save();
 }
 
 static void
@@ -98,6 +100,7 @@ take_office(void)
 {
 	charged_at = saved_at = GetCurrentTimestamp();
 	on_shmem_exit(resign, 0);
+	qb_crowd_load();
 
 	LWLockAcquire(qb_slot_lock, LW_EXCLUSIVE);
 	qb_workers->launcher.proc = MyProc;
@@ -301,6 +304,7 @@ do_chores(TimestampTz now)
 		set_saving(true))
 	{
 		qb_store_save();
+		qb_crowd_save();
 		set_saving(false);
 		saved_at = now;
 	}

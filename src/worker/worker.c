@@ -5,7 +5,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "libpq/libpq.h"
+#include "libpq/pqformat.h"
 #include "miscadmin.h"
 #include "postmaster/interrupt.h"
 #include "storage/ipc.h"
@@ -16,6 +16,7 @@
 #include "base/install.h"
 #include "base/progress.h"
 #include "worker/channel.h"
+#include "worker/crowd.h"
 #include "worker/health.h"
 #include "worker/interrupt.h"
 #include "worker/launcher.h"
@@ -34,6 +35,7 @@ qb_worker_init(void)
 {
 	qb_slot_init();
 	qb_health_init();
+	qb_crowd_init();
 
 	/* pg_upgrade must find the catalogs as it left them. */
 	if (!IsBinaryUpgrade)
@@ -116,8 +118,13 @@ show_progress(const char *phase, Oid relid, double percent)
 
 	pgstat_report_activity(STATE_RUNNING, progress.phase);
 	if (my_job.kind != QB_JOB_CYCLE)
-		pq_putmessage(QB_MESSAGE_PROGRESS, (char *) &progress,
-					  sizeof(progress));
+	{
+		StringInfoData message;
+
+		pq_beginmessage(&message, QB_MESSAGE_PROGRESS);
+		pq_sendbytes(&message, (char *) &progress, sizeof(progress));
+		pq_endmessage(&message);
+	}
 }
 
 static bool
@@ -229,7 +236,7 @@ qb_worker_main(Datum arg)
 		do_job();
 		qb_interrupt_listen(NULL);
 		if (my_job.kind != QB_JOB_CYCLE)
-			pq_putmessage(QB_MESSAGE_DONE, "", 0);
+			pq_putemptymessage(QB_MESSAGE_DONE);
 	}
 	PG_CATCH();
 	{
