@@ -1,4 +1,4 @@
--- The tables of bench/soak and bench/sqlsmith; psql -v rows=N.
+-- The tables of bench/soak and bench/sqlsmith; psql -v rows=N -v visits=N.
 CREATE FUNCTION new_accounts(count integer) RETURNS TABLE (id integer, region integer, name text)
 LANGUAGE sql AS $$ SELECT n, n % 50, 'account ' || md5(n::text) FROM generate_series(1, count) AS n $$;
 
@@ -23,10 +23,27 @@ SELECT 1 + n * 7 % 1000, n * 13 % 1000, 'code' || n % 1000, 'title ' || n % 1000
        ARRAY['tag' || n % 1000]
 FROM generate_series(1, :rows) AS n;
 
+-- The application's own indexes: each method, on an expression and partial.
+CREATE INDEX ON items ((id % 97)) WHERE account_id < 500;
+CREATE INDEX ON items USING hash (md5(id::text)) WHERE id % 2 = 0;
+CREATE INDEX ON items USING brin ((id / 100)) WHERE id > 0;
+CREATE INDEX ON items USING gin ((ARRAY[account_id % 101, account_id % 103])) WHERE id > 100;
+CREATE INDEX ON items USING gist (int8range(id, id + 10)) WHERE id % 3 = 0;
+CREATE INDEX ON items USING spgist ((account_id::text)) WHERE account_id > 500;
+
 CREATE TABLE visits (day integer NOT NULL, account_id integer NOT NULL, page text) PARTITION BY RANGE (day);
-CREATE TABLE visits_old PARTITION OF visits FOR VALUES FROM (0) TO (50);
-CREATE TABLE visits_new PARTITION OF visits FOR VALUES FROM (50) TO (100);
-INSERT INTO visits SELECT n % 100, 1 + n * 11 % 997, '/page/' || n % 1000 FROM generate_series(1, :rows) AS n;
+CREATE TABLE visits_old PARTITION OF visits FOR VALUES FROM (0) TO (10);
+SELECT format('CREATE TABLE visits_%s PARTITION OF visits FOR VALUES FROM (%1$s) TO (%s)', n, n + 10)
+FROM generate_series(10, 90, 10) AS n \gexec
+INSERT INTO visits SELECT n % 100, 1 + n * 11 % 997, '/page/' || n % 1000 FROM generate_series(1, :visits) AS n;
+CREATE INDEX ON visits USING brin ((day / 7));
+
+-- Words whose case one library folds otherwise than another.
+CREATE TABLE places AS
+SELECT n AS id, n % 1000 AS zone,
+       left(md5(n::text), 12) || CASE WHEN n % 101 = 0 THEN ' ' || words[1 + n % cardinality(words)] ELSE '' END AS name
+FROM generate_series(1, :rows) AS n,
+     string_to_array('ΑΘΗΝΑΣ αθηνας YILMAZ Yılmaz İZMİR izmir STRASSE Straße ſtraſse Kelvin kelvin José 東京都', ' ') AS words;
 
 -- Only read, and in ranges, which invites an ordering.
 CREATE TABLE samples AS
@@ -38,4 +55,4 @@ FROM accounts AS a LEFT JOIN (SELECT day, account_id FROM visits) AS v ON v.acco
 GROUP BY 1, 2;
 
 CREATE EXTENSION pg_trgm;
-VACUUM ANALYZE accounts, items, visits, samples;
+VACUUM ANALYZE accounts, items, visits, places, samples;
