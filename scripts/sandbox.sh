@@ -139,6 +139,24 @@ start_server() {
 	server_ctl start
 }
 
+restart_under_valgrind() {
+	cp "$top/bench/stress/valgrind.supp" "$PGHOST"
+	cat >"$PGHOST/valgrind" <<-END
+		#!/bin/sh
+		exec valgrind --quiet --leak-check=no --num-callers=30 \\
+			--suppressions="$PGHOST/valgrind.supp" --log-file="$PGHOST/valgrind.%p.log" \\
+			"$(command -v postgres)" "\$@"
+	END
+	chmod +x "$PGHOST/valgrind"
+	server_ctl stop
+	server_ctl start -p "$PGHOST/valgrind"
+}
+
+# Succeeds if there are any.
+print_valgrind_reports() {
+	find "$PGHOST" -maxdepth 1 -name 'valgrind.*.log' -exec cat {} + | grep .
+}
+
 # psql for scripts: bare values, and the first error is fatal.
 sql() {
 	psql -X -q -A -t -v ON_ERROR_STOP=1 "$@"

@@ -9,7 +9,7 @@ use Test::More;
 
 my $node = start_node('main',
 	conf => "query_booster.mode = recommend\nquery_booster.sample_rate = 1\n"
-	  . "max_parallel_workers_per_gather = 0\ntimezone = UTC\njit = off");
+	  . "timezone = UTC");
 
 # A statement that takes under 1 ms is not replayed, so the simplest ones read
 # the longest tables, "lines" and "tickets".

@@ -9,7 +9,7 @@ use Test::More;
 
 my $node = start_node('main',
 	conf => "query_booster.mode = recommend\nquery_booster.sample_rate = 1\n"
-	  . "timezone = UTC\njit = off");
+	  . "timezone = UTC");
 my $folder = 'bench/workloads/events';
 
 sub sql

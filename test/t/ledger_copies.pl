@@ -8,9 +8,8 @@ use PostgreSQL::Test::Utils;
 use QueryBooster qw(:all);
 use Test::More;
 
-my $conf = 'max_parallel_workers_per_gather = 0';
 my $primary =
-  start_node('primary', conf => $conf, init => [ allows_streaming => 1 ]);
+  start_node('primary', init => [ allows_streaming => 1 ]);
 
 # The backup comes first, so that the standby has no journal to go by.
 $primary->backup('backup');
@@ -78,7 +77,7 @@ $standby->stop;
 my $dump = PostgreSQL::Test::Utils::tempdir() . '/dump';
 command_ok([ 'pg_dump', '-f', $dump, '-d', $primary->connstr('postgres') ],
 	'a dump succeeds');
-my $restored = start_node('restored', conf => $conf, extension => 0);
+my $restored = start_node('restored', extension => 0);
 $restored->safe_psql('postgres',
 	"CREATE TABLE shifts_the_oids (a text);\n\\i $dump\nVACUUM ANALYZE");
 check_copy($restored, 'a restored database');
