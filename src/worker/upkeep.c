@@ -19,6 +19,7 @@
 #include "registry/mark.h"
 #include "worker/leaves.h"
 #include "worker/links.h"
+#include "worker/lock_room.h"
 #include "worker/ordering.h"
 #include "worker/redundant.h"
 #include "worker/standby.h"
@@ -270,6 +271,8 @@ extend(QbCycle *cycle, void *arg)
 		obstacle = qb_brakes_check(
 			optimization->relid,
 			(int64) (share * (double) optimization->estimated_bytes));
+	if (share > 0 && obstacle == NULL)
+		obstacle = qb_lock_room_check(cycle, optimization);
 	qb_step_commit();
 	if (share == 0 || obstacle != NULL)
 		return;
