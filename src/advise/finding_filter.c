@@ -24,6 +24,7 @@
 #include "advise/finding_rewrite.h"
 #include "base/settings.h"
 #include "base/table.h"
+#include "registry/key_wrapper.h"
 
 #define MIN_PARTITIONS 3
 
@@ -235,7 +236,7 @@ index_starting_with(Oid leaf, const char *column)
 
 		if (index->rd_index->indisvalid &&
 			index->rd_rel->relam == BTREE_AM_OID &&
-			index->rd_index->indkey.values[0] == get_attnum(leaf, column))
+			qb_key_wrapper_column(index, 0) == get_attnum(leaf, column))
 			found = oid;
 		index_close(index, AccessShareLock);
 	}

@@ -25,6 +25,7 @@
 #include "base/settings.h"
 #include "base/table.h"
 #include "registry/journal.h"
+#include "registry/key_wrapper.h"
 #include "registry/ledger.h"
 #include "registry/reconcile.h"
 
@@ -139,6 +140,8 @@ catalog_definition(const QbMark *mark)
 		sql = TextDatumGetCString(DirectFunctionCall1(
 			is_index ? pg_get_indexdef : pg_get_statisticsobjdef,
 			ObjectIdGetDatum(object)));
+	if (sql != NULL && is_index)
+		sql = qb_key_wrapper_strip(object, sql);
 	AtEOXact_GUC(false, guc_level);
 	UnlockRelationOid(mark->leaf, AccessShareLock);
 

@@ -12,6 +12,7 @@
 #include "utils/rel.h"
 
 #include "base/compat.h"
+#include "registry/key_wrapper.h"
 #include "registry/mark.h"
 #include "replay/sandbox.h"
 #include "worker/leaves.h"
@@ -23,7 +24,7 @@ expression_at(Relation index, const QbIndexClauses *clauses, int position)
 {
 	int earlier = 0;
 
-	if (index->rd_index->indkey.values[position] != 0)
+	if (qb_key_wrapper_column(index, position) != 0)
 		return NULL;
 	for (int i = 0; i < position; i++)
 		earlier += index->rd_index->indkey.values[i] == 0;
@@ -40,8 +41,8 @@ starts_with_keys(Relation theirs, const QbIndexClauses *their_clauses,
 		return false;
 	for (int i = 0; i < count; i++)
 	{
-		if (theirs->rd_index->indkey.values[i] !=
-				ours->rd_index->indkey.values[i] ||
+		if (qb_key_wrapper_column(theirs, i) !=
+				qb_key_wrapper_column(ours, i) ||
 			theirs->rd_opfamily[i] != ours->rd_opfamily[i] ||
 			theirs->rd_indcollation[i] != ours->rd_indcollation[i] ||
 			!equal(expression_at(theirs, their_clauses, i),
@@ -62,7 +63,7 @@ static bool
 holds_column(Relation index, AttrNumber column)
 {
 	for (int i = 0; i < IndexRelationGetNumberOfAttributes(index); i++)
-		if (index->rd_index->indkey.values[i] == column)
+		if (qb_key_wrapper_column(index, i) == column)
 			return true;
 	return false;
 }
@@ -80,7 +81,7 @@ covers(Relation theirs, Relation ours, QbKind kind)
 		!starts_with_keys(theirs, &their_clauses, ours, &our_clauses))
 		return false;
 	for (int i = 0; i < IndexRelationGetNumberOfAttributes(ours); i++)
-		if (!holds_column(theirs, ours->rd_index->indkey.values[i]))
+		if (!holds_column(theirs, qb_key_wrapper_column(ours, i)))
 			return false;
 
 	/* In any other kind, a predicate holds only guards on values' lengths. */
