@@ -17,6 +17,7 @@
 #include "base/settings.h"
 #include "base/table.h"
 #include "build/brakes.h"
+#include "build/repack.h"
 #include "build/replication.h"
 
 /* What is written, its sort files and its WAL may all share one disk. */
@@ -80,8 +81,11 @@ static char *
 check(Oid relid, List *beside, int64 bytes)
 {
 	int64 table_bytes = qb_table_bytes(relid);
+	char *repack = qb_repack_obstacle(relid);
 	int64 lag_bytes;
 
+	if (repack != NULL)
+		return repack;
 	if (table_bytes > (int64) qb_max_table_size_mb * 1024 * 1024)
 		return psprintf(
 			"the table takes %s, more than query_booster.max_table_size",

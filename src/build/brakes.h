@@ -6,8 +6,9 @@
 #define QB_BUILD_BRAKES_H
 
 /*
- * Why writing this many bytes for the table must wait (max_table_size, free
- * disk, max_replication_lag), or NULL.  Needs a transaction.
+ * Why writing this many bytes for the table must wait (pg_repack,
+ * max_table_size, free disk, max_replication_lag), or NULL.  Needs a
+ * transaction.
  */
 extern char *qb_brakes_check(Oid relid, int64 bytes);
 
