@@ -15,10 +15,10 @@
 #include "postgres.h"
 
 #include "access/detoast.h"
+#include "access/genam.h"
 #include "catalog/pg_am.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
@@ -98,12 +98,29 @@ parse_guard(Node *clause)
 }
 
 bool
-qb_length_guard_is_whole_predicate(const IndexOptInfo *index)
+qb_length_guard_is_whole_predicate(Oid indexid)
 {
-	foreach_ptr(Node, clause, index->indpred)
+	HeapTuple tuple = SearchSysCache1(INDEXRELID, ObjectIdGetDatum(indexid));
+	bool is_partial;
+	Relation index;
+	List *predicate;
+
+	/* A hypothetical index is not in the catalog. */
+	if (!HeapTupleIsValid(tuple))
+		return false;
+	is_partial = !heap_attisnull(tuple, Anum_pg_index_indpred, NULL);
+	ReleaseSysCache(tuple);
+	if (!is_partial)
+		return false;
+
+	index = index_open(indexid, NoLock);
+	predicate = RelationGetIndexPredicate(index);
+	index_close(index, NoLock);
+
+	foreach_ptr(Node, clause, predicate)
 		if (parse_guard(clause) == NULL)
 			return false;
-	return index->indpred != NIL;
+	return predicate != NIL;
 }
 
 /* Is the operator true only of operands with the same bytes? */
@@ -360,25 +377,17 @@ add_paths_with_overflow(PlannerInfo *root, RelOptInfo *rel,
 {
 	List *other_paths = rel->pathlist;
 	List *other_partial_paths = rel->partial_pathlist;
-	bool had_bitmap_scans = enable_bitmapscan;
-	bool no_bitmaps = may_be_rechecked(root, rel);
+	bool had_bitmaps = guarded->index->amhasgetbitmap;
 	List *paths;
 	List *overflow_indexes;
 
 	rel->pathlist = rel->partial_pathlist = NIL;
 	show_predicate(guarded, guarded->conditions, true);
-	PG_TRY();
-	{
-		/* Or a bitmap path could crowd out the one that we can use. */
-		enable_bitmapscan = had_bitmap_scans && !no_bitmaps;
-		with_indexes(root, rel, list_make1(guarded->index),
-					 create_index_paths);
-	}
-	PG_FINALLY();
-	{
-		enable_bitmapscan = had_bitmap_scans;
-	}
-	PG_END_TRY();
+
+	guarded->index->amhasgetbitmap = had_bitmaps && !may_be_rechecked(root, rel);
+	with_indexes(root, rel, list_make1(guarded->index), create_index_paths);
+	guarded->index->amhasgetbitmap = had_bitmaps;
+
 	restore_predicate(guarded);
 	paths = list_concat(rel->pathlist, rel->partial_pathlist);
 	rel->pathlist = other_paths;
@@ -389,32 +398,27 @@ add_paths_with_overflow(PlannerInfo *root, RelOptInfo *rel,
 	overflow_indexes = find_overflow_indexes(rel, guarded);
 	foreach_node(IndexOptInfo, overflow, overflow_indexes)
 		foreach_ptr(Path, path, paths)
-			if (IsA(path, IndexPath) || !no_bitmaps)
-				qb_overflow_add_paths(root, path, overflow);
+			qb_overflow_add_paths(root, path, overflow);
 }
 
-/*
- * Could WHERE CURRENT OF be used on this cursor?  Without a row lock to go by,
- * it fails unless the plan scans the table just once.
- */
+/* Only a TID scan can do that, and since version 18 no other is offered. */
 static bool
-is_updatable_cursor(const PlannerInfo *root, int cursor_options)
+follows_cursor(const RelOptInfo *rel)
 {
-	const Query *query = root->parse;
-
-	return (cursor_options & CURSOR_OPT_FAST_PLAN) != 0 && !query->hasAggs &&
-		   query->groupClause == NIL && query->rowMarks == NIL &&
-		   bms_membership(root->all_baserels) == BMS_SINGLETON;
+	foreach_node(RestrictInfo, restriction, rel->baserestrictinfo)
+		if (IsA(restriction->clause, CurrentOfExpr))
+			return true;
+	return false;
 }
 
-void
+bool
 qb_length_guard_add_paths(PlannerInfo *root, RelOptInfo *rel,
-						  const RangeTblEntry *rte, int cursor_options)
+						  const RangeTblEntry *rte, bool may_append)
 {
 	List *guarded_indexes = NIL;
 
-	if (rte->inh || rte->tablesample != NULL)
-		return;
+	if (rte->inh || rte->tablesample != NULL || follows_cursor(rel))
+		return false;
 
 	foreach_node(IndexOptInfo, index, rel->indexlist)
 	{
@@ -428,13 +432,11 @@ qb_length_guard_add_paths(PlannerInfo *root, RelOptInfo *rel,
 			guarded_indexes = lappend(guarded_indexes, guarded);
 	}
 	if (guarded_indexes == NIL)
-		return;
+		return false;
 
 	add_paths_without_overflow(root, rel, guarded_indexes);
-
-	if (is_updatable_cursor(root, cursor_options))
-		return;
 	foreach_ptr(GuardedIndex, guarded, guarded_indexes)
-		if (guarded->conditions_hold && guarded->unproven != NIL)
+		if (may_append && guarded->conditions_hold && guarded->unproven != NIL)
 			add_paths_with_overflow(root, rel, guarded);
+	return true;
 }

@@ -8,15 +8,19 @@
 #include "nodes/pathnodes.h"
 
 /*
- * Add the paths that the relation's length-guarded indexes allow.  A
+ * Add the paths that the relation's guarded indexes allow, and return whether
+ * it has any.  Without may_append, none reads an overflow index.  A
  * hypothetical index needs its predicate in the form that the relcache gives:
  * simplified, and as a list of conditions.
  */
-extern void qb_length_guard_add_paths(PlannerInfo *root, RelOptInfo *rel,
+extern bool qb_length_guard_add_paths(PlannerInfo *root, RelOptInfo *rel,
 									  const RangeTblEntry *rte,
-									  int cursor_options);
+									  bool may_append);
 
-/* Has the index a predicate, and one that consists of guards alone? */
-extern bool qb_length_guard_is_whole_predicate(const IndexOptInfo *index);
+/*
+ * Has the index, which the planner has locked, a predicate, and one that
+ * consists of length guards alone?
+ */
+extern bool qb_length_guard_is_whole_predicate(Oid indexid);
 
 #endif /* QB_STEER_LENGTH_GUARD_H */

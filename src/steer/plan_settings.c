@@ -2,9 +2,10 @@
  * plan_settings.c
  *	  Putting a plan rule's settings in force while one statement is planned.
  *
- * The allowed settings are plain variables that the planner reads, so they are
- * assigned directly.  That keeps each one's source intact, which is how we
- * know what the session set, and lets a nested planner run have them back.
+ * They are set as a function's SET clause sets them, so the server restores
+ * them however the planning ends, and whatever a function that it calls sets.
+ * Meanwhile they pass for the session's own, so a nested planner run is told
+ * which are ours.
  */
 #include "postgres.h"
 
@@ -22,10 +23,11 @@
 typedef struct Override
 {
 	struct config_generic *option;
-	double other_value; /* the one that is not in force */
+	const char *usual_value; /* without any rule */
+	const char *value;		 /* NULL if it only undoes an outer rule */
 } Override;
 
-/* Set by the session, its connection options or its role. */
+/* Set by the session, its connection options or its role; or by us. */
 static bool
 is_sessions_own(const struct config_generic *option)
 {
@@ -33,63 +35,91 @@ is_sessions_own(const struct config_generic *option)
 }
 
 static bool
-parse_value(const struct config_generic *option, const char *text,
-			double *value)
+is_allowed(const struct config_generic *option, const char *text)
 {
+	double number;
 	bool flag;
 
 	if (strcmp(option->name, "join_collapse_limit") == 0 ||
 		strcmp(option->name, "from_collapse_limit") == 0 ||
 		strcmp(option->name, "random_page_cost") == 0)
-		return parse_real(text, value, 0, NULL) && *value >= 1 &&
-			   *value <= QB_MAX_SETTING_VALUE;
+		return parse_real(text, &number, 0, NULL) && number >= 1 &&
+			   number <= QB_MAX_SETTING_VALUE &&
+			   set_config_option(option->name, text, PGC_USERSET,
+								 PGC_S_SESSION, GUC_ACTION_SAVE, false, DEBUG5,
+								 false) != 0;
 
-	if (option->vartype != PGC_BOOL || !parse_bool(text, &flag))
-		return false;
-	*value = flag;
-	return strcmp(option->name, "jit") == 0 ||
-		   (option->group == QUERY_TUNING_METHOD &&
-			strncmp(option->name, "enable_", strlen("enable_")) == 0);
+	return option->vartype == PGC_BOOL && option->context == PGC_USERSET &&
+		   parse_bool(text, &flag) &&
+		   (strcmp(option->name, "jit") == 0 ||
+			(option->group == QUERY_TUNING_METHOD &&
+			 strncmp(option->name, "enable_", strlen("enable_")) == 0));
+}
+
+static Override *
+add_override(QbPlanSettings *settings, struct config_generic *option,
+			 const char *usual_value)
+{
+	Override *override = palloc(sizeof(Override));
+
+	*override = (Override){option, pstrdup(usual_value)};
+	settings->overrides = lappend(settings->overrides, override);
+	return override;
+}
+
+/* Leave alone what a function that runs during the outer planning has set. */
+static void
+undo_outer(QbPlanSettings *settings, const QbPlanSettings *outer)
+{
+	foreach_ptr(Override, override, outer->overrides)
+	{
+		const GucStack *latest = override->option->stack;
+
+		if (latest != NULL && latest->nest_level == outer->nest_level &&
+			latest->state == GUC_SAVE)
+			add_override(settings, override->option, override->usual_value);
+	}
 }
 
 static bool
 accept_setting(QbPlanSettings *settings, const char *name, const char *value)
 {
 	struct config_generic *option = find_option(name, false, true, DEBUG5);
-	Override *override;
+	Override *override = NULL;
 
-	if (option == NULL || is_sessions_own(option))
+	if (option == NULL)
 		return false;
 
 	if (strcmp(name, "plan_cache_mode") == 0)
 	{
-		settings->custom_plans = plan_cache_mode == PLAN_CACHE_MODE_AUTO &&
+		settings->custom_plans = !is_sessions_own(option) &&
+								 plan_cache_mode == PLAN_CACHE_MODE_AUTO &&
 								 strcmp(value, "force_custom_plan") == 0;
 		return settings->custom_plans;
 	}
 
-	/* Toggling restores a variable only if it is listed once. */
 	foreach_ptr(Override, earlier, settings->overrides)
 		if (earlier->option == option)
-			return false;
-
-	override = palloc(sizeof(Override));
-	override->option = option;
-	if (!parse_value(option, value, &override->other_value))
+			override = earlier;
+	if ((override ? override->value != NULL : is_sessions_own(option)) ||
+		!is_allowed(option, value))
 		return false;
-	settings->overrides = lappend(settings->overrides, override);
+
+	if (override == NULL)
+		override = add_override(settings, option,
+								GetConfigOption(option->name, false, false));
+	override->value = value;
 	return true;
 }
 
-QbPlanSettings *
-qb_plan_settings_parse(const char *text)
+static void
+accept_settings(QbPlanSettings *settings, const char *text)
 {
-	QbPlanSettings *settings = palloc0(sizeof(QbPlanSettings));
 	StringInfoData accepted;
 	List *items;
 
 	if (!SplitGUCList(pstrdup(text), ',', &items))
-		return NULL;
+		return;
 
 	initStringInfo(&accepted);
 	foreach_ptr(char, name, items)
@@ -103,40 +133,33 @@ qb_plan_settings_parse(const char *text)
 			appendStringInfo(&accepted, "%s%s=%s",
 							 accepted.len > 0 ? ", " : "", name, value);
 	}
-	settings->accepted = accepted.data;
-	return accepted.len > 0 ? settings : NULL;
+	if (accepted.len > 0)
+		settings->accepted = accepted.data;
 }
 
-/* Assign value to the setting's variable, and return what that held. */
-static double
-exchange(struct config_generic *option, double value)
+QbPlanSettings
+qb_plan_settings_begin(const char *text, const QbPlanSettings *outer)
 {
-	double old_value;
+	QbPlanSettings settings = {0};
 
-	if (option->vartype == PGC_BOOL)
-	{
-		old_value = *((struct config_bool *) option)->variable;
-		*((struct config_bool *) option)->variable = value != 0;
-	}
-	else if (option->vartype == PGC_INT)
-	{
-		old_value = *((struct config_int *) option)->variable;
-		*((struct config_int *) option)->variable = (int) value;
-	}
-	else
-	{
-		old_value = *((struct config_real *) option)->variable;
-		*((struct config_real *) option)->variable = value;
-	}
-	return old_value;
+	if (outer != NULL)
+		undo_outer(&settings, outer);
+	if (text != NULL)
+		accept_settings(&settings, text);
+
+	if (settings.overrides != NIL)
+		settings.nest_level = NewGUCNestLevel();
+	foreach_ptr(Override, override, settings.overrides)
+		(void) set_config_option(
+			override->option->name,
+			override->value ? override->value : override->usual_value,
+			PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+	return settings;
 }
 
 void
-qb_plan_settings_toggle(QbPlanSettings *settings)
+qb_plan_settings_end(const QbPlanSettings *settings)
 {
-	/* A function that runs during planning may have a SET clause. */
-	foreach_ptr(Override, override, settings->overrides)
-		if (!is_sessions_own(override->option))
-			override->other_value =
-				exchange(override->option, override->other_value);
+	if (settings->nest_level != 0)
+		AtEOXact_GUC(true, settings->nest_level);
 }

@@ -10,17 +10,21 @@
 typedef struct QbPlanSettings
 {
 	List *overrides;
+	int nest_level;	   /* of settings, at which they are in force; or 0 */
 	bool custom_plans; /* plan_cache_mode=force_custom_plan */
-	char *accepted;	   /* the settings that take effect, to show to people */
+	char *accepted;	   /* the settings that take effect, for people; or NULL */
 } QbPlanSettings;
 
 /*
- * Parse "name=value,...", which is untrusted, passing over whatever is not
- * allowed or is the session's own choice.  Returns NULL if nothing is left.
+ * Put in force "name=value,...", which is untrusted, passing over whatever is
+ * not allowed or is the session's own choice.  They take the place of the
+ * outer ones, of a statement whose planning has led to this.  Either argument
+ * may be NULL.
  */
-extern QbPlanSettings *qb_plan_settings_parse(const char *text);
+extern QbPlanSettings qb_plan_settings_begin(const char *text,
+											 const QbPlanSettings *outer);
 
-/* Put the settings in force; the next call takes them out of force again. */
-extern void qb_plan_settings_toggle(QbPlanSettings *settings);
+/* Take them out of force.  After an error, the abort does that. */
+extern void qb_plan_settings_end(const QbPlanSettings *settings);
 
 #endif /* QB_STEER_PLAN_SETTINGS_H */

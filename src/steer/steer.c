@@ -9,7 +9,6 @@
 #include "postgres.h"
 
 #include "catalog/pg_class.h"
-#include "executor/executor.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
@@ -22,30 +21,49 @@
 #include "base/compat.h"
 #include "registry/ledger.h"
 #include "registry/mark.h"
+#include "steer/cursor.h"
 #include "steer/length_guard.h"
 #include "steer/plan_settings.h"
-#include "steer/scroll.h"
 #include "steer/steer.h"
 #include "steer/table_cache.h"
+#include "steer/trigram.h"
 #include "workload/shape.h"
 
-/* One run of the planner.  Runs nest when planning evaluates a function. */
+/* How much of ours one run of the planner may use. */
+typedef enum Reach
+{
+	REACH_ALL,
+	REACH_PLAIN_SCANS, /* no bitmap, and no Append of an overflow index */
+	REACH_NOTHING
+} Reach;
+
+/*
+ * The planning of one statement, which for a cursor may take several runs.
+ * Plannings nest when one evaluates a function.
+ */
 typedef struct Planning
 {
+	struct Planning *outer;
 	const char *source; /* may be NULL */
 	int location;
 	int length;
-	int cursor_options;
-	uint64 shape; /* 0 until it is needed */
-	int rule_id;  /* of the rule behind settings, if any */
-	QbPlanSettings *settings;
+	ParamListInfo params;
+	uint64 shape;	  /* 0 until it is needed */
+	const char *rule; /* its settings, or NULL */
+	int rule_id;
 	List *shields;	 /* ids of the optimizations that shields kept out */
-	bool is_steered; /* kept for cursors only */
+	bool is_steered; /* something of ours was on offer */
+
+	/* Of the latest run. */
+	int runs;
+	Reach reach;
+	QbPlanSettings settings;
 } Planning;
 
-/* What the planner run that comes next is to take in and give back. */
+/* What the planning of one text is to take in and give back. */
 typedef struct Request
 {
+	const char *source;
 	uint64 shape;
 	StringInfo remarks; /* for EXPLAIN */
 } Request;
@@ -71,10 +89,10 @@ shape_being_planned(Planning *planning)
 }
 
 static bool
-is_hidden(const QbMark *mark)
+is_hidden(const QbMark *mark, Planning *planning)
 {
-	Planning *planning = current_planning;
-
+	if (planning != NULL && planning->reach == REACH_NOTHING)
+		return true;
 	if (current_layout != NULL)
 	{
 		if (list_member_int(current_layout->hidden, mark->id))
@@ -102,15 +120,16 @@ find_index(const RelOptInfo *rel, const ObjectAddress *object)
 	return NULL;
 }
 
-/*
- * Something of ours bears on a cursor's plan: this index, unless it is NULL.
- */
+/* Something of ours is on offer: this index, unless it is NULL. */
 static void
-show_to_cursor(const PlannerInfo *root, IndexOptInfo *index)
+show_object(IndexOptInfo *index, Planning *planning)
 {
-	current_planning->is_steered = true;
-	if (index != NULL && qb_scroll_forbids_bitmaps(
-							 root->parse, current_planning->cursor_options))
+	if (index != NULL)
+		qb_trigram_restrict(index);
+	if (planning == NULL)
+		return;
+	planning->is_steered = true;
+	if (index != NULL && planning->reach == REACH_PLAIN_SCANS)
 		index->amhasgetbitmap = false;
 }
 
@@ -131,12 +150,14 @@ hide_object(RelOptInfo *rel, const ObjectAddress *object)
 	}
 }
 
+/*
+ * CLUSTER and CREATE INDEX call this too, outside planner_hook, with a query
+ * that has nothing in it but the table.
+ */
 static void
 steer_relation(PlannerInfo *root, Oid relid, bool inhparent, RelOptInfo *rel)
 {
-	bool is_cursor =
-		current_planning != NULL &&
-		(current_planning->cursor_options & CURSOR_OPT_FAST_PLAN) != 0;
+	Planning *planning = root->parse->jointree ? current_planning : NULL;
 
 	if (prev_get_relation_info_hook != NULL)
 		prev_get_relation_info_hook(root, relid, inhparent, rel);
@@ -147,45 +168,47 @@ steer_relation(PlannerInfo *root, Oid relid, bool inhparent, RelOptInfo *rel)
 
 		foreach_ptr(QbMark, mark, marks)
 		{
-			if (is_hidden(mark))
+			if (is_hidden(mark, planning))
 				hide_object(rel, &mark->object);
-			else if (is_cursor)
-				show_to_cursor(root, find_index(rel, &mark->object));
+			else
+				show_object(find_index(rel, &mark->object), planning);
 		}
 	}
 
-	if (current_layout != NULL && current_layout->on_relation != NULL)
-		current_layout->on_relation(root, relid, rel, current_layout->arg);
-	if (!is_cursor)
+	if (planning == NULL || planning->reach == REACH_NOTHING ||
+		current_layout == NULL || current_layout->on_relation == NULL)
 		return;
-
-	/* A plan rule may lead to any index, and advice to a supposed one. */
-	if (current_planning->settings != NULL)
-		show_to_cursor(root, NULL);
+	current_layout->on_relation(root, relid, rel, current_layout->arg);
 	foreach_node(IndexOptInfo, index, rel->indexlist)
-		if (current_planning->settings != NULL ||
-			(index->hypothetical && current_layout != NULL))
-			show_to_cursor(root, index);
+		if (index->hypothetical)
+			show_object(index, planning);
 }
 
 static void
 steer_paths(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *rte)
 {
+	Planning *planning = current_planning;
+
 	/* Ours come first, so that a module that removes paths sees them too. */
-	if (rel->indexlist != NIL && current_planning != NULL)
+	if (rel->indexlist != NIL && planning != NULL &&
+		planning->reach != REACH_NOTHING &&
 		qb_length_guard_add_paths(root, rel, rte,
-								  current_planning->cursor_options);
+								  planning->reach == REACH_ALL))
+		planning->is_steered = true;
 
 	if (prev_set_rel_pathlist_hook != NULL)
 		prev_set_rel_pathlist_hook(root, rel, rti, rte);
 
-	if (current_layout != NULL && current_layout->on_paths != NULL)
+	if (current_layout != NULL && current_layout->on_paths != NULL &&
+		(planning == NULL || planning->runs == 1))
 		current_layout->on_paths(root, rel, rte, current_layout->arg);
 }
 
 /*
  * The planner ignores a partial index's statistics on its expressions.  But
  * one that leaves out only over-long values describes the table well.
+ *
+ * *variable is for output alone: BRIN's cost estimator passes it unset.
  */
 static bool
 steer_index_statistics(PlannerInfo *root, Oid indexid, AttrNumber column,
@@ -194,24 +217,19 @@ steer_index_statistics(PlannerInfo *root, Oid indexid, AttrNumber column,
 	if (prev_get_index_stats_hook != NULL &&
 		prev_get_index_stats_hook(root, indexid, column, variable))
 		return true;
-	if (variable->rel == NULL)
+	if (current_planning == NULL || current_planning->reach == REACH_NOTHING ||
+		!qb_length_guard_is_whole_predicate(indexid))
 		return false;
 
-	foreach_node(IndexOptInfo, index, variable->rel->indexlist)
-	{
-		if (index->indexoid != indexid ||
-			!qb_length_guard_is_whole_predicate(index))
-			continue;
-		variable->statsTuple =
-			SearchSysCache3(STATRELATTINH, ObjectIdGetDatum(indexid),
-							Int16GetDatum(column), BoolGetDatum(false));
-		variable->freefunc = ReleaseSysCache;
+	current_planning->is_steered = true;
+	variable->statsTuple =
+		SearchSysCache3(STATRELATTINH, ObjectIdGetDatum(indexid),
+						Int16GetDatum(column), BoolGetDatum(false));
+	variable->freefunc = ReleaseSysCache;
 
-		/* Leakproof operators, such as text's comparisons, may still look. */
-		variable->acl_ok = !HeapTupleIsValid(variable->statsTuple);
-		return true;
-	}
-	return false;
+	/* Leakproof operators, such as text's comparisons, may still look. */
+	variable->acl_ok = !HeapTupleIsValid(variable->statsTuple);
+	return true;
 }
 
 static bool
@@ -224,7 +242,7 @@ find_rule_on_table(Oid relid, Planning *planning)
 		if (rule->shape != shape_being_planned(planning))
 			continue;
 		planning->rule_id = rule->id;
-		planning->settings = qb_plan_settings_parse(rule->settings);
+		planning->rule = pstrdup(rule->settings);
 		return true;
 	}
 	return false;
@@ -273,87 +291,137 @@ has_parameters(Node *node, void *context)
 static void
 write_remarks(const Planning *planning, StringInfo remarks)
 {
+	if (planning->reach == REACH_NOTHING)
+	{
+		appendStringInfoString(
+			remarks,
+			"planned without optimizations, to keep what the cursor can do");
+		return;
+	}
 	foreach_int(id, planning->shields)
 		appendStringInfo(remarks, "%sshielded from optimization %d",
 						 remarks->len > 0 ? "; " : "", id);
-	if (planning->settings != NULL)
+	if (planning->settings.accepted != NULL)
 		appendStringInfo(remarks, "%splanned with %s by optimization %d",
 						 remarks->len > 0 ? "; " : "",
-						 planning->settings->accepted, planning->rule_id);
+						 planning->settings.accepted, planning->rule_id);
 }
 
-static inline void
-toggle_settings(const Planning *planning)
+/* The query is scribbled on. */
+static PlannedStmt *
+run_planner(Planning *planning, Query *query, int options, Reach reach)
 {
-	if (planning != NULL && planning->settings != NULL)
-		qb_plan_settings_toggle(planning->settings);
+	PlannedStmt *plan;
+
+	planning->runs++;
+	planning->reach = reach;
+	planning->settings = qb_plan_settings_begin(
+		reach == REACH_NOTHING ? NULL : planning->rule,
+		planning->outer != NULL ? &planning->outer->settings : NULL);
+	planning->is_steered |= planning->settings.accepted != NULL;
+
+	plan = (prev_planner_hook != NULL ? prev_planner_hook : standard_planner)(
+		query, planning->source, options, planning->params);
+	qb_plan_settings_end(&planning->settings);
+	return plan;
 }
 
 /*
- * A cursor that one of our objects has deprived of its sort stores its rows.
+ * A cursor gets a steered plan only if that can do all that its plan without
+ * us could.  If the best one cannot, it stores its rows; or where that would
+ * defeat WHERE CURRENT OF, one of plain scans is tried.
  */
 static PlannedStmt *
-make_plan(const Planning *planning, Query *query, ParamListInfo params)
+plan_cursor(Planning *planning, Query *query, int options)
 {
-	planner_hook_type plan_query =
-		prev_planner_hook != NULL ? prev_planner_hook : standard_planner;
-	int options = planning->cursor_options;
-	Query *spare =
-		qb_scroll_relies_on_sort(query, options) ? copyObject(query) : NULL;
-	PlannedStmt *plan = plan_query(query, planning->source, options, params);
+	Query *spare = copyObject(query);
+	PlannedStmt *steered = run_planner(planning, query, options, REACH_ALL);
+	PlannedStmt *unsteered;
+	Planning without_us;
+	QbAbilities has;
+	QbAbilities needs;
 
-	/* On a bare scan, WHERE CURRENT OF may be what it is used for. */
-	if (spare == NULL || !planning->is_steered ||
-		IsA(plan->planTree, BitmapHeapScan) ||
-		ExecSupportsBackwardScan(plan->planTree))
-		return plan;
-	return plan_query(spare, planning->source, options | CURSOR_OPT_SCROLL,
-					  params);
+	if (!planning->is_steered)
+		return steered;
+	has = qb_cursor_abilities(steered, options);
+	if (has.is_complete)
+		return steered;
+
+	without_us = *planning;
+	current_planning = &without_us;
+	unsteered =
+		run_planner(&without_us, copyObject(spare), options, REACH_NOTHING);
+	current_planning = planning;
+	needs = qb_cursor_abilities(unsteered, options);
+	if (qb_cursor_is_as_able(&has, &needs))
+		return steered;
+
+	if (needs.positions == NIL)
+	{
+		qb_cursor_store_rows(steered);
+		return steered;
+	}
+
+	steered = run_planner(planning, spare, options, REACH_PLAIN_SCANS);
+	has = qb_cursor_abilities(steered, options);
+	if (qb_cursor_is_as_able(&has, &needs))
+		return steered;
+
+	*planning = without_us;
+	return unsteered;
+}
+
+/* A module whose hook comes before ours may plan queries of its own first. */
+static const Request *
+take_request(const char *source)
+{
+	const Request *request = next_request;
+
+	if (request == NULL || request->source != source)
+		return NULL;
+	next_request = NULL;
+	return request;
 }
 
 static PlannedStmt *
 steer_planner(Query *query, const char *source, int cursor_options,
 			  ParamListInfo params)
 {
-	const Request *request = next_request;
+	const Request *request = take_request(source);
 	Planning *outer = current_planning;
-	Planning planning = {.source = source,
+	Planning planning = {.outer = outer,
+						 .source = source,
 						 .location = query->stmt_location,
 						 .length = query->stmt_len,
-						 .cursor_options = cursor_options,
+						 .params = params,
 						 .shape = request != NULL ? request->shape : 0};
-	bool is_unwanted;
+	bool is_generic;
 	PlannedStmt *plan;
 
-	next_request = NULL;
 	if (current_layout != NULL && current_layout->plan_settings != NULL &&
 		outer == NULL)
-		planning.settings =
-			qb_plan_settings_parse(current_layout->plan_settings);
+		planning.rule = current_layout->plan_settings;
 	else
 		find_rule((Node *) query, &planning);
 
-	is_unwanted = planning.settings != NULL &&
-				  planning.settings->custom_plans && params == NULL &&
-				  request == NULL && has_parameters((Node *) query, NULL);
+	is_generic = planning.rule != NULL && params == NULL && request == NULL &&
+				 has_parameters((Node *) query, NULL);
 
-	toggle_settings(outer);
-	toggle_settings(&planning);
 	current_planning = &planning;
 	PG_TRY();
 	{
-		plan = make_plan(&planning, query, params);
+		plan = qb_cursor_depends_on_plan(query, cursor_options)
+				   ? plan_cursor(&planning, query, cursor_options)
+				   : run_planner(&planning, query, cursor_options, REACH_ALL);
 	}
 	PG_FINALLY();
 	{
 		current_planning = outer;
-		toggle_settings(&planning);
-		toggle_settings(outer);
 	}
 	PG_END_TRY();
 
 	/* The plan cache keeps to custom plans if the generic one costs more. */
-	if (is_unwanted)
+	if (is_generic && planning.settings.custom_plans)
 		plan->planTree->total_cost += disable_cost * disable_cost;
 
 	if (request != NULL && request->remarks != NULL)
@@ -366,7 +434,7 @@ steer_explain(Query *query, int cursor_options, IntoClause *into,
 			  ExplainState *es, const char *source, ParamListInfo params,
 			  QueryEnvironment *environment)
 {
-	Request request = {.remarks = makeStringInfo()};
+	Request request = {.source = source, .remarks = makeStringInfo()};
 
 	next_request = &request;
 	PG_TRY();
@@ -404,14 +472,19 @@ PlannedStmt *
 qb_steer_plan(const QbLayout *layout, uint64 shape, Query *query,
 			  const char *source, int cursor_options, ParamListInfo params)
 {
-	Request request = {.shape = shape};
+	Request request = {.source = source, .shape = shape};
 	const QbLayout *previous = qb_steer_use(layout);
 	PlannedStmt *plan;
+
+	/* What is not planned as a cursor here will not be opened as one. */
+	int options = cursor_options & CURSOR_OPT_FAST_PLAN
+					  ? cursor_options
+					  : cursor_options | CURSOR_OPT_NO_SCROLL;
 
 	next_request = &request;
 	PG_TRY();
 	{
-		plan = planner(query, source, cursor_options, params);
+		plan = planner(query, source, options, params);
 	}
 	PG_FINALLY();
 	{

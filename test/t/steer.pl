@@ -160,6 +160,25 @@ like(
 	on_error_stop => 0);
 is($after_error, 'on', 'an error in planning leaves no setting behind');
 
+# The server saves a setting's value, which is the rule's, to restore it later.
+for my $case (
+	[ 'a SET clause and an error', 'SET enable_indexscan = on', 'RAISE division_by_zero' ],
+	[ 'a SET clause', 'SET enable_indexscan = on', 'NULL' ],
+	[ 'a local setting', '', q{PERFORM set_config('enable_indexscan', 'on', true)} ],
+	[ 'a setting that is rolled back', '', q{PERFORM set_config('enable_indexscan', 'on', false)} ])
+{
+	my ($name, $clause, $body) = @$case;
+
+	(undef, $after_error) = $node->psql(
+		'postgres', "BEGIN;
+		CREATE OR REPLACE FUNCTION inner_plan_uses_index() RETURNS int IMMUTABLE
+		LANGUAGE plpgsql $clause AS \$\$BEGIN $body; RETURN -1; END\$\$;
+		$nested; ROLLBACK;
+		SELECT setting, source FROM pg_settings WHERE name = 'enable_indexscan'",
+		on_error_stop => 0);
+	is($after_error, 'on|default', "nor does a function with $name");
+}
+
 set_rule($sublink_shape, $no_index);
 like(plan_of($sublink), qr/Seq Scan/, 'its table may be in a subquery');
 
@@ -181,5 +200,31 @@ set_rule($lookup_shape, 'plan_cache_mode=force_custom_plan');
 is(sql(@calls), 'f', 'unless a rule asks for custom plans');
 is(sql('SET plan_cache_mode = auto', @calls),
 	't', 'and the session has not chosen');
+
+# BRIN's cost estimator calls the statistics hook with its argument unset.
+sql(<<'SQL');
+CREATE TABLE ranges AS SELECT n, jsonb_build_object('k', n) AS doc,
+  '2024-01-01'::timestamp + n * interval '1 min' AS at FROM generate_series(1, 20000) n;
+CREATE INDEX ON ranges USING brin ((at::date));
+CREATE INDEX ON ranges USING brin (((doc ->> 'k')::int));
+CREATE INDEX ON ranges USING brin ((n + 1)) WHERE COALESCE(octet_length(doc ->> 'k'), 0) <= 256;
+CREATE INDEX ranges_n ON ranges ((n + 2));
+ANALYZE ranges;
+SQL
+is( sql(map { "SELECT count(*) FROM ranges WHERE $_" } q{at::date = '2024-01-03'},
+		q{(doc ->> 'k')::int < 100},
+		q{n + 1 < 9 AND COALESCE(octet_length(doc ->> 'k'), 0) <= 256}),
+	"1440\n99\n7",
+	'a BRIN index on an expression can be costed');
+
+# These ask about a table without going through the planner's hook.
+sql(q{COMMENT ON INDEX ranges_n IS 'query_booster v1 trial expression id=11'},
+	'ALTER INDEX ranges_n RENAME TO qb_n');
+is( sql('CLUSTER ranges USING qb_n',
+		'CREATE FUNCTION build() RETURNS int LANGUAGE sql AS $$CREATE INDEX ON ranges (n); SELECT 3$$',
+		q{CREATE FUNCTION build_early() RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN build(); END'},
+		'SELECT build_early()'),
+	3,
+	'CLUSTER takes a hidden index, and an index can be built during planning');
 
 done_testing();
