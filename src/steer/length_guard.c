@@ -384,7 +384,8 @@ add_paths_with_overflow(PlannerInfo *root, RelOptInfo *rel,
 	rel->pathlist = rel->partial_pathlist = NIL;
 	show_predicate(guarded, guarded->conditions, true);
 
-	guarded->index->amhasgetbitmap = had_bitmaps && !may_be_rechecked(root, rel);
+	guarded->index->amhasgetbitmap =
+		had_bitmaps && !may_be_rechecked(root, rel);
 	with_indexes(root, rel, list_make1(guarded->index), create_index_paths);
 	guarded->index->amhasgetbitmap = had_bitmaps;
 

@@ -19,6 +19,7 @@
 #include "utils/syscache.h"
 
 #include "base/compat.h"
+#include "registry/key_wrapper.h"
 #include "registry/ledger.h"
 #include "registry/mark.h"
 #include "steer/cursor.h"
@@ -161,6 +162,7 @@ steer_relation(PlannerInfo *root, Oid relid, bool inhparent, RelOptInfo *rel)
 
 	if (prev_get_relation_info_hook != NULL)
 		prev_get_relation_info_hook(root, relid, inhparent, rel);
+	qb_key_wrapper_unwrap(rel);
 
 	if (rel->indexlist != NIL || rel->statlist != NIL)
 	{

@@ -46,9 +46,9 @@ loosen_pattern(Node *pattern, const char *doubtful)
 {
 	List *arguments = list_make4(pattern, make_text(doubtful), make_text("%"),
 								 make_text("g"));
-	Node *call = (Node *) makeFuncExpr(
-		F_REGEXP_REPLACE_TEXT_TEXT_TEXT_TEXT, TEXTOID, arguments,
-		C_COLLATION_OID, C_COLLATION_OID, COERCE_EXPLICIT_CALL);
+	Node *call = (Node *) makeFuncExpr(F_REGEXP_REPLACE_TEXT_TEXT_TEXT_TEXT,
+									   TEXTOID, arguments, C_COLLATION_OID,
+									   C_COLLATION_OID, COERCE_EXPLICIT_CALL);
 
 	return IsA(pattern, Const) ? eval_const_expressions(NULL, call) : call;
 }
