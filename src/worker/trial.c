@@ -18,6 +18,7 @@
 #include "build/build.h"
 #include "registry/mark.h"
 #include "worker/links.h"
+#include "worker/lock_room.h"
 #include "worker/ordering.h"
 #include "worker/track.h"
 #include "worker/trial.h"
@@ -164,6 +165,8 @@ build(QbCycle *cycle, void *arg)
 	if (obstacle == NULL &&
 		!fits_budget(cycle, optimization, optimization->estimated_bytes))
 		obstacle = OVER_BUDGET;
+	if (obstacle == NULL)
+		obstacle = qb_lock_room_check(cycle, optimization);
 	qb_step_commit();
 	if (obstacle != NULL)
 	{
