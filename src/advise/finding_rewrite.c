@@ -25,6 +25,7 @@
 #include "advise/finding_rewrite.h"
 #include "base/compat.h"
 #include "base/settings.h"
+#include "replay/answer.h"
 #include "workload/token.h"
 
 #define TIMING_ROUNDS 2
@@ -364,17 +365,15 @@ qb_rewrite_deparse(Query *query)
 bool
 qb_rewrite_is_equivalent(const QbTrace *trace, const char *sql)
 {
-	/* As text, any row can be compared; a float's last digits are left out. */
-	char *differences = psprintf(
-		"SELECT FROM ("
-		"SELECT ROW(a.*)::pg_catalog.text AS line, 1 AS side FROM (%s) AS a "
-		"UNION ALL SELECT ROW(b.*)::pg_catalog.text, -1 FROM (%s) AS b"
-		") AS lines GROUP BY line HAVING pg_catalog.sum(side) <> 0",
-		qb_rewrite_deparse(qb_rewrite_begin(trace->replay)), sql);
-	const QbTrace *check = qb_trace_run(
-		qb_trace_variant(trace, differences, "extra_float_digits", "-5"));
+	/* Both are run to their ends, wherever the recorded caller stopped. */
+	const QbReplay *original = qb_trace_variant(
+		trace, qb_rewrite_deparse(qb_rewrite_begin(trace->replay)),
+		"extra_float_digits", "1");
+	const QbReplay *rewritten =
+		qb_trace_variant(trace, sql, "extra_float_digits", "1");
 
-	return check != NULL && check->top->rows == 0;
+	return qb_answer_is_same(original, rewritten,
+							 qb_trace_timeout_ms(original));
 }
 
 /* The lesser of best_ms and the time of one more run. */

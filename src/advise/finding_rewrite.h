@@ -56,7 +56,7 @@ extern Node *qb_rewrite_column(int varno, List *outputs, Node *expression);
 /* Text that means the same under any search path. */
 extern char *qb_rewrite_deparse(Query *query);
 
-/* Does sql return the very rows that the traced statement does? */
+/* Does sql return the very rows that the traced statement does, in order? */
 extern bool qb_rewrite_is_equivalent(const QbTrace *trace, const char *sql);
 
 /* If sql is that, and faster, make it the finding's and return true. */

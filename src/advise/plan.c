@@ -51,6 +51,18 @@ static const Choice choices[] = {
 	{"join_collapse_limit=12,from_collapse_limit=12", "Join", "Nested Loop"},
 };
 
+static double
+min_gain(void)
+{
+	return Max(qb_min_gain, MIN_PLAN_GAIN);
+}
+
+double
+qb_plan_gain_ratio(void)
+{
+	return qb_timings_gain_ratio(min_gain());
+}
+
 static QbQuestion
 make_question(const QbStatement *statement, const char *before,
 			  const char *after)
@@ -59,7 +71,7 @@ make_question(const QbStatement *statement, const char *before,
 						.before.plan_settings = before,
 						.after.plan_settings = after,
 						.generic_before = strcmp(after, CUSTOM_PLANS) == 0,
-						.min_gain = Max(qb_min_gain, MIN_PLAN_GAIN)};
+						.min_gain = min_gain()};
 }
 
 QbComparison *

@@ -27,4 +27,7 @@ extern QbComparison *qb_plan_measure(const QbStatement *statement,
 /* The table to file its settings under, or InvalidOid.  In a transaction. */
 extern Oid qb_plan_anchor(const QbStatement *statement);
 
+/* How many times faster settings must make a statement. */
+extern double qb_plan_gain_ratio(void);
+
 #endif /* QB_ADVISE_PLAN_H */

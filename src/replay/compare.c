@@ -4,7 +4,8 @@
  *
  * Each exemplar is planned both ways and run only if the plans differ.  The
  * two plans first race, so that a far slower one is cut off.  If that leaves
- * doubt they take turns, the quicker the statement the more often.
+ * doubt they take turns, the quicker the statement the more often.  Then
+ * their outcomes are compared: a plan that is quick but wrong is no gain.
  */
 #include "postgres.h"
 
@@ -14,7 +15,9 @@
 
 #include "base/compat.h"
 #include "registry/mark.h"
+#include "replay/answer.h"
 #include "replay/compare.h"
+#include "replay/jit_cost.h"
 
 /* Once a statement has taken this long, plans already seen are passed over. */
 #define STATEMENT_BUDGET_MS 3000.0
@@ -31,6 +34,13 @@
 /* What one exemplar must lose to outweigh a gain on the others. */
 #define OUTLIER_LOSS_RATIO 1.5
 #define OUTLIER_LOSS_SHARE 0.05
+
+/* For its rows, a plan gets this many times its recorded time, and this. */
+#define ANSWER_PATIENCE_RATIO 4
+#define ANSWER_PATIENCE_MS 2000.0
+
+/* Estimates of JIT's time this far apart are for different levels of it. */
+#define MORE_JIT_RATIO 4
 
 /* No smaller loss is worth acting on. */
 #define MIN_LOSS_MS 0.05
@@ -52,6 +62,9 @@ typedef struct PlanRuns
 {
 	PlanKey key;
 	QbTimings timings;
+	double compile_ms;
+	QbAnswer answer;		 /* the latest */
+	double answer_waited_ms; /* the longest wait for one, in vain */
 	bool failed;
 } PlanRuns;
 
@@ -95,7 +108,8 @@ look_up_plan(QbComparer *comparer, const QbExemplar *exemplar,
 	key.signature = qb_replay_plan_signature(plan);
 	runs = hash_search(comparer->plans, &key, HASH_ENTER, &found);
 	if (!found)
-		*runs = (PlanRuns){.key = key};
+		*runs =
+			(PlanRuns){.key = key, .compile_ms = qb_jit_cost_estimate(plan)};
 
 	foreach_oid(index, indexes)
 	{
@@ -114,23 +128,48 @@ look_up_plan(QbComparer *comparer, const QbExemplar *exemplar,
 	return runs;
 }
 
+/* Run a plan, and note its outcome but not its time. */
+static QbMeasurement
+run_plan(const Duel *duel, PlanRuns *runs, double limit_ms)
+{
+	bool is_after = runs == duel->after;
+	QbMeasurement result;
+	QbAnswer answer;
+
+	runs->failed = !qb_answer_run(
+		is_after ? duel->replay : duel->replay_before,
+		is_after ? &duel->question->after : &duel->question->before, limit_ms,
+		&result, &answer);
+	if (!result.cut_off)
+		runs->answer = answer;
+	return result;
+}
+
 static void
 run_once(const Duel *duel, PlanRuns *runs, double limit_ms)
 {
-	bool is_after = runs == duel->after;
 	QbMeasurement result;
 
 	if (runs->failed)
 		return;
-	if (!qb_replay_run(is_after ? duel->replay : duel->replay_before,
-					   is_after ? &duel->question->after
-								: &duel->question->before,
-					   limit_ms, NULL, NULL, &result))
-		runs->failed = true;
-	else
+	result = run_plan(duel, runs, limit_ms);
+	if (!runs->failed)
 		qb_timings_add(&runs->timings,
 					   result.cut_off ? Max(result.ms, limit_ms) : result.ms,
 					   result.buffers, result.cut_off);
+}
+
+/* One side's runs, with what JIT would cost it beyond the other side. */
+static QbTimings
+timings_of(const Duel *duel, const PlanRuns *runs)
+{
+	double before_ms = duel->before->compile_ms;
+	double after_ms = duel->after->compile_ms;
+
+	return qb_timings_plus(&runs->timings,
+						   runs == duel->after
+							   ? qb_jit_cost_after(before_ms, after_ms)
+							   : qb_jit_cost_before(before_ms, after_ms));
 }
 
 /* Does the plan finish in time?  Runs it unless that is known. */
@@ -147,7 +186,8 @@ static double
 time_allowed(const Duel *duel, const PlanRuns *runs)
 {
 	double rival_ms =
-		(runs == duel->after ? duel->before : duel->after)->timings.best_ms;
+		timings_of(duel, runs == duel->after ? duel->before : duel->after)
+			.best_ms;
 
 	if (runs == duel->before)
 		return qb_timings_cut_off(rival_ms + duel->question->patience_ms / 2);
@@ -196,19 +236,19 @@ race(const Duel *duel)
 static bool
 is_settled(const Duel *duel)
 {
-	const QbTimings *before = &duel->before->timings;
-	const QbTimings *after = &duel->after->timings;
-	bool gaining = after->best_ms < before->best_ms;
-	const QbTimings *slow = gaining ? before : after;
-	const QbTimings *fast = gaining ? after : before;
+	QbTimings before = timings_of(duel, duel->before);
+	QbTimings after = timings_of(duel, duel->after);
+	bool gaining = after.best_ms < before.best_ms;
+	const QbTimings *slow = gaining ? &before : &after;
+	const QbTimings *fast = gaining ? &after : &before;
 	int slow_runs = slow->count + slow->cut_offs;
 	int wanted = qb_timings_runs_wanted(slow->best_ms + fast->best_ms);
 	bool far_apart = slow->best_ms >= fast->best_ms * OBVIOUS_RATIO;
 	bool reads_more = slow->buffers >= fast->buffers * OBVIOUS_RATIO;
 	bool was_as_slow = duel->replay->exemplar->elapsed_ms > slow->best_ms;
 
-	if (duel->question->gain_or_nothing && (!gaining || after->count == 0))
-		return after->count + after->cut_offs >= Min(wanted - 1, 2);
+	if (duel->question->gain_or_nothing && (!gaining || after.count == 0))
+		return after.count + after.cut_offs >= Min(wanted - 1, 2);
 	if (fast->count == 0)
 		return true;
 
@@ -252,11 +292,14 @@ has_like(List *duels, const Duel *duel)
 }
 
 static void
-add_share(QbOutcome *outcome, const QbTimings *timings, int exemplars)
+add_share(QbOutcome *outcome, const Duel *duel, const PlanRuns *runs,
+		  int exemplars)
 {
-	outcome->ms += timings->best_ms / exemplars;
-	outcome->buffers += timings->buffers / exemplars;
-	outcome->cut_off |= timings->count == 0;
+	outcome->ms += timings_of(duel, runs).best_ms / exemplars;
+	outcome->replay_ms += runs->timings.best_ms / exemplars;
+	outcome->compile_ms += runs->compile_ms / exemplars;
+	outcome->buffers += runs->timings.buffers / exemplars;
+	outcome->cut_off |= runs->timings.count == 0;
 }
 
 static void
@@ -271,10 +314,12 @@ conclude(QbComparison *result, List *duels, double min_gain)
 
 	foreach_ptr(Duel, duel, duels)
 	{
-		add_share(&result->before, &duel->before->timings, list_length(duels));
-		add_share(&result->after, &duel->after->timings, list_length(duels));
-		gaining += qb_timings_exceed(&duel->before->timings,
-									 &duel->after->timings, gain_ratio);
+		QbTimings old = timings_of(duel, duel->before);
+		QbTimings new = timings_of(duel, duel->after);
+
+		add_share(&result->before, duel, duel->before, list_length(duels));
+		add_share(&result->after, duel, duel->after, list_length(duels));
+		gaining += qb_timings_exceed(&old, &new, gain_ratio);
 	}
 	result->measured = true;
 	result->gains = gaining > 0 && before->ms >= after->ms * gain_ratio;
@@ -288,11 +333,11 @@ conclude(QbComparison *result, List *duels, double min_gain)
 	}
 	foreach_ptr(Duel, duel, duels)
 	{
-		const QbTimings *old = &duel->before->timings;
-		const QbTimings *new = &duel->after->timings;
+		QbTimings old = timings_of(duel, duel->before);
+		QbTimings new = timings_of(duel, duel->after);
 
-		if (new->best_ms - old->best_ms >= min_loss_ms &&
-			qb_timings_exceed(new, old, loss_ratio))
+		if (new.best_ms - old.best_ms >= min_loss_ms &&
+			qb_timings_exceed(&new, &old, loss_ratio))
 			result->loses = true;
 	}
 	result->loses_overall =
@@ -300,6 +345,99 @@ conclude(QbComparison *result, List *duels, double min_gain)
 	result->only_reads_more =
 		!before->cut_off && after->ms >= before->ms &&
 		after->buffers > before->buffers * OBVIOUS_RATIO + MIN_EXTRA_BUFFERS;
+}
+
+/* Run a plan for its outcome, unless that is known.  Returns the time. */
+static double
+complete_answer(const Duel *duel, PlanRuns *runs, double limit_ms)
+{
+	QbMeasurement result;
+
+	if (runs->failed || runs->answer.has_rows ||
+		runs->answer_waited_ms >= limit_ms)
+		return 0;
+	result = run_plan(duel, runs, limit_ms);
+	if (result.cut_off)
+		runs->answer_waited_ms = limit_ms;
+	return result.ms;
+}
+
+/* Take both outcomes anew, under this snapshot.  Is there still a fault? */
+static bool
+fault_recurs(const Duel *duel)
+{
+	bool before_ends = duel->before->answer.has_rows;
+
+	duel->before->answer = duel->after->answer = (QbAnswer){0};
+	run_plan(duel, duel->after, QB_MAX_RUN_MS);
+	if (before_ends)
+		run_plan(duel, duel->before, QB_MAX_RUN_MS);
+	return qb_answer_fault(&duel->before->answer, &duel->after->answer) !=
+		   NULL;
+}
+
+/*
+ * The outcomes at hand may be from different snapshots.  A fault counts only
+ * if it shows under one, and each plan then agrees with itself.
+ */
+static bool
+has_fault(const Duel *duel)
+{
+	const QbAnswer *before = &duel->before->answer;
+	const QbAnswer *after = &duel->after->answer;
+	QbAnswer first_before;
+	QbAnswer first_after;
+
+	if (qb_answer_fault(before, after) == NULL || !fault_recurs(duel))
+		return false;
+	first_before = *before;
+	first_after = *after;
+	return fault_recurs(duel) &&
+		   !qb_answer_has_other_rows(&first_before, before) &&
+		   !qb_answer_has_other_rows(&first_after, after);
+}
+
+static void
+note_fault(const QbComparer *comparer, QbComparison *result,
+		   const QbAnswer *before, const QbAnswer *after)
+{
+	result->fault =
+		MemoryContextStrdup(comparer->context, qb_answer_fault(before, after));
+	result->other_rows = qb_answer_has_other_rows(before, after);
+}
+
+static void
+compare_outcomes(const QbComparer *comparer, List *duels, QbComparison *result)
+{
+	double spent_ms = 0;
+
+	foreach_ptr(Duel, duel, duels)
+	{
+		const QbQuestion *question = duel->question;
+		PlanRuns *before = duel->before;
+		PlanRuns *after = duel->after;
+		double limit_ms =
+			Min(ANSWER_PATIENCE_RATIO * duel->replay->exemplar->elapsed_ms +
+					ANSWER_PATIENCE_MS,
+				QB_MAX_RUN_MS);
+
+		if (before->failed || question->errors_only)
+			complete_answer(duel, after, limit_ms);
+		if (after->failed)
+			complete_answer(duel, before, QB_MAX_RUN_MS);
+		else if (question->ignore_rows || question->gain_or_nothing ||
+				 question->errors_only)
+			continue;
+		else if (after->answer.has_rows && spent_ms < STATEMENT_BUDGET_MS)
+			spent_ms += complete_answer(duel, before, limit_ms);
+
+		if (!result->other_rows && has_fault(duel))
+			note_fault(comparer, result, &before->answer, &after->answer);
+		if (before->answer.sqlstate != 0)
+			result->before.sqlstate = before->answer.sqlstate;
+		if (after->answer.sqlstate != 0)
+			result->after.sqlstate = after->answer.sqlstate;
+	}
 }
 
 static const QbReplay *
@@ -321,7 +459,7 @@ describe_plan(const QbComparer *comparer, const PlannedStmt *plan,
 {
 	outcome->outline =
 		MemoryContextStrdup(comparer->context, qb_replay_plan_outline(plan));
-	outcome->uses_jit = plan->jitFlags != 0;
+	outcome->uses_jit = qb_jit_cost_estimate(plan) > 0;
 }
 
 /* Plan one exemplar both ways.  Returns NULL unless the plans differ. */
@@ -332,6 +470,7 @@ plan_exemplar(QbComparer *comparer, const QbQuestion *question,
 	Duel *duel = palloc(sizeof(Duel));
 	PlannedStmt *before;
 	PlannedStmt *after;
+	QbAnswer planning = {0};
 
 	duel->question = question;
 	duel->replay = qb_replay_prepare(question->statement, exemplar);
@@ -340,7 +479,10 @@ plan_exemplar(QbComparer *comparer, const QbQuestion *question,
 	duel->replay_before =
 		question->generic_before ? make_generic(duel->replay) : duel->replay;
 	before = qb_replay_plan(duel->replay_before, &question->before);
-	after = qb_replay_plan(duel->replay, &question->after);
+	after =
+		qb_replay_try_plan(duel->replay, &question->after, &planning.sqlstate);
+	if (before != NULL && planning.sqlstate != 0)
+		note_fault(comparer, result, &(QbAnswer){0}, &planning);
 	if (before == NULL || after == NULL)
 		return NULL;
 
@@ -364,7 +506,8 @@ qb_compare(QbComparer *comparer, const QbQuestion *question)
 	MemoryContext scratch = AllocSetContextCreate(
 		CurrentMemoryContext, "query_booster compare", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext previous = MemoryContextSwitchTo(scratch);
-	List *duels = NIL;
+	List *tried = NIL;
+	List *duels = NIL; /* those of them that were measured */
 	double spent_ms = 0;
 
 	foreach_ptr(QbExemplar, exemplar, question->statement->exemplars)
@@ -372,10 +515,20 @@ qb_compare(QbComparer *comparer, const QbQuestion *question)
 		Duel *duel = plan_exemplar(comparer, question, exemplar, result);
 		bool measured;
 
-		if (duel == NULL || question->plan_only ||
-			duel->replay->cannot_run != NULL)
+		if (duel == NULL || question->plan_only)
 			continue;
-		if (spent_ms > STATEMENT_BUDGET_MS && has_like(duels, duel))
+		if (duel->replay->cannot_run != NULL)
+		{
+			result->starts_compiling |=
+				duel->after->compile_ms >
+				duel->before->compile_ms * MORE_JIT_RATIO;
+			continue;
+		}
+		if (spent_ms > STATEMENT_BUDGET_MS && !exemplar->failed &&
+			has_like(duels, duel))
+			continue;
+		tried = lappend(tried, duel);
+		if (question->errors_only)
 			continue;
 		measured = measure(duel);
 		spent_ms +=
@@ -387,13 +540,45 @@ qb_compare(QbComparer *comparer, const QbQuestion *question)
 
 		if (question->gain_or_nothing &&
 			(duel->after->timings.count == 0 ||
-			 duel->after->timings.best_ms >= duel->before->timings.best_ms))
+			 timings_of(duel, duel->after).best_ms >=
+				 timings_of(duel, duel->before).best_ms))
 			break;
 	}
 	if (duels != NIL)
 		conclude(result, duels, question->min_gain);
+	compare_outcomes(comparer, tried, result);
+	if (result->fault != NULL || result->starts_compiling)
+	{
+		result->gains = result->gains_always = false;
+		result->loses = result->loses_overall = true;
+	}
 
 	MemoryContextSwitchTo(previous);
 	MemoryContextDelete(scratch);
 	return result;
+}
+
+char *
+qb_compare_describe_loss(const QbComparison *found)
+{
+	const QbOutcome *with = &found->after;
+	const QbOutcome *without = &found->before;
+	char *figures;
+
+	if (found->fault != NULL)
+		return psprintf("a statement %s with it", found->fault);
+	if (found->starts_compiling)
+		return "a statement that cannot be replayed would spend more time on "
+			   "JIT compilation with it";
+
+	figures = psprintf(
+		"a statement took %s%.3f ms and read %.0f buffers with it, against "
+		"%.3f ms and %.0f buffers without",
+		with->cut_off ? "over " : "", with->replay_ms, with->buffers,
+		without->replay_ms, without->buffers);
+	if (with->compile_ms <= without->compile_ms)
+		return figures;
+	return psprintf(
+		"%s, and would spend about %.0f ms more on JIT compilation", figures,
+		with->compile_ms - without->compile_ms);
 }

@@ -30,19 +30,28 @@ typedef struct QbQuestion
 	/* Under "before", plan without the parameters' values. */
 	bool generic_before;
 
+	/* Do not run "before" to its end just to compare the rows. */
+	bool ignore_rows;
+
+	/* Time nothing: run each plan once, to see whether it fails. */
+	bool errors_only;
+
 	bool plan_only;
 } QbQuestion;
 
 /* What one layout did; figures are per call, over the exemplars that ran. */
 typedef struct QbOutcome
 {
-	double ms;
+	double ms; /* includes what it would spend on JIT beyond the other side */
+	double replay_ms;  /* as measured */
+	double compile_ms; /* all that it would spend on JIT, by estimate */
 	double buffers;
 	bool cut_off;		 /* the figures are lower bounds */
 	List *optimizations; /* ids of our indexes that its plans read */
 	List *indexes;		 /* OIDs of all indexes that they read */
 	char *outline; /* of the first plan that differs, or else of the first */
 	bool uses_jit;
+	int sqlstate; /* of an error that some exemplar raised, or 0 */
 } QbOutcome;
 
 typedef struct QbComparison
@@ -52,6 +61,16 @@ typedef struct QbComparison
 	bool measured; /* and those were run; if not, the rest is unset */
 	QbOutcome before;
 	QbOutcome after;
+
+	/*
+	 * What went wrong under "after" alone, as in qb_answer_fault(), or NULL.
+	 * If so it loses, measured or not.
+	 */
+	char *fault;
+	bool other_rows; /* rather than an error */
+
+	/* It could not be run, and "after" would set JIT to work.  That loses. */
+	bool starts_compiling;
 
 	/* Each of these is clear of noise. */
 	bool gains;			  /* overall, by min_gain */
@@ -64,8 +83,11 @@ typedef struct QbComparison
 /* It lives in the current memory context, and so do its comparisons. */
 extern QbComparer *qb_compare_create(void);
 
-/* Needs a transaction and a snapshot.  Raises only when cancelled. */
+/* Needs a transaction and a snapshot.  Raises only as a replay does. */
 extern QbComparison *qb_compare(QbComparer *comparer,
 								const QbQuestion *question);
+
+/* How a statement lost, as in "a statement took ...".  Holds no constants. */
+extern char *qb_compare_describe_loss(const QbComparison *found);
 
 #endif /* QB_REPLAY_COMPARE_H */

@@ -46,6 +46,17 @@ qb_timings_add(QbTimings *timings, double ms, double buffers, bool cut_off)
 		timings->ms[timings->count++] = ms;
 }
 
+QbTimings
+qb_timings_plus(const QbTimings *timings, double ms)
+{
+	QbTimings result = *timings;
+
+	result.best_ms += ms;
+	for (int i = 0; i < result.count; i++)
+		result.ms[i] += ms;
+	return result;
+}
+
 int
 qb_timings_runs_wanted(double ms)
 {

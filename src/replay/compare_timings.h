@@ -26,6 +26,9 @@ typedef struct QbTimings
 extern void qb_timings_add(QbTimings *timings, double ms, double buffers,
 						   bool cut_off);
 
+/* The same runs, had each taken this much longer. */
+extern QbTimings qb_timings_plus(const QbTimings *timings, double ms);
+
 /* How many runs to spend on something that takes this long. */
 extern int qb_timings_runs_wanted(double ms);
 

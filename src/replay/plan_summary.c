@@ -191,6 +191,18 @@ list_steps(const PlannedStmt *statement)
 }
 
 List *
+qb_replay_plan_nodes(const PlannedStmt *plan)
+{
+	List *steps = list_steps(plan);
+	List *nodes = NIL;
+
+	foreach_ptr(Step, step, steps)
+		nodes = lappend(nodes, (void *) step->plan);
+	list_free_deep(steps);
+	return nodes;
+}
+
+List *
 qb_replay_plan_indexes(const PlannedStmt *plan)
 {
 	List *steps = list_steps(plan);

@@ -6,6 +6,7 @@
 
 #include "catalog/pg_type.h"
 #include "executor/instrument.h"
+#include "jit/jit.h"
 #include "parser/analyze.h"
 #include "parser/parse_param.h"
 #include "parser/parse_type.h"
@@ -19,15 +20,13 @@
 
 #include "base/compat.h"
 #include "replay/as_select.h"
+#include "replay/jit_cost.h"
 #include "replay/replay.h"
 #include "replay/sandbox.h"
 #include "replay/vet.h"
 
 /* Parsing or planning takes this long only if it is waiting for a lock. */
 #define QB_PLANNING_TIMEOUT_MS 10000
-
-/* Parallel workers show and log this, so it is not the exemplar's text. */
-#define QB_REPLAY_TEXT "query_booster replay"
 
 typedef struct Planning
 {
@@ -39,6 +38,7 @@ typedef struct Planning
 typedef struct Run
 {
 	Planning planning;
+	DestReceiver *receiver;
 	QbRunInspector inspect;
 	void *arg;
 	MemoryContext caller;
@@ -129,6 +129,7 @@ prepare_step(void *arg)
 		return;
 	}
 	replay->cannot_run = select.cannot_run;
+	replay->is_write = select.is_write;
 	if (select.is_write)
 		replay->cursor_options &= ~CURSOR_OPT_PARALLEL_OK;
 
@@ -191,25 +192,44 @@ qb_replay_prepare(const QbStatement *statement, const QbExemplar *exemplar)
 	return replay;
 }
 
+PlannedStmt *
+qb_replay_plan_in_sandbox(const QbReplay *replay, const QbLayout *layout)
+{
+	const QbExemplar *exemplar = replay->exemplar;
+
+	return qb_steer_plan(layout, replay->statement->key.shape,
+						 copyObject(replay->query), exemplar->text,
+						 replay->cursor_options,
+						 exemplar->generic_plan ? NULL : replay->params);
+}
+
 static void
 plan_step(void *arg)
 {
 	Planning *planning = arg;
-	const QbReplay *replay = planning->replay;
-	const QbExemplar *exemplar = replay->exemplar;
 
-	planning->plan = qb_steer_plan(
-		planning->layout, replay->statement->key.shape,
-		copyObject(replay->query), exemplar->text, replay->cursor_options,
-		exemplar->generic_plan ? NULL : replay->params);
+	planning->plan =
+		qb_replay_plan_in_sandbox(planning->replay, planning->layout);
+}
+
+/* The attempt's error, unless that is the sandbox's doing; or 0. */
+static int
+statements_error(const QbAttempt *attempt)
+{
+	if (attempt->timed_out ||
+		attempt->sqlstate == ERRCODE_E_R_E_PROHIBITED_SQL_STATEMENT_ATTEMPTED)
+		return 0;
+	return attempt->sqlstate;
 }
 
 PlannedStmt *
-qb_replay_plan(const QbReplay *replay, const QbLayout *layout)
+qb_replay_try_plan(const QbReplay *replay, const QbLayout *layout,
+				   int *sqlstate)
 {
 	Planning planning = {.replay = replay, .layout = layout};
 	QbAttempt attempt = {.timeout_ms = QB_PLANNING_TIMEOUT_MS};
 
+	*sqlstate = 0;
 	if (replay->cannot_plan != NULL)
 		return NULL;
 	if (qb_sandbox_run(replay, &attempt, plan_step, &planning))
@@ -218,7 +238,16 @@ qb_replay_plan(const QbReplay *replay, const QbLayout *layout)
 	/* The message may hold constants. */
 	elog(DEBUG1, "planning a replay failed with SQLSTATE %s",
 		 unpack_sql_state(attempt.sqlstate));
+	*sqlstate = statements_error(&attempt);
 	return NULL;
+}
+
+PlannedStmt *
+qb_replay_plan(const QbReplay *replay, const QbLayout *layout)
+{
+	int sqlstate;
+
+	return qb_replay_try_plan(replay, layout, &sqlstate);
 }
 
 static void
@@ -255,6 +284,10 @@ run_step(void *arg)
 	INSTR_TIME_SET_CURRENT(run->started_at);
 	plan_step(&run->planning);
 
+	/* LLVM cannot be cancelled.  Parallel workers go by these flags too. */
+	run->result->compile_ms = qb_jit_cost_estimate(run->planning.plan);
+	run->planning.plan->jitFlags = PGJIT_NONE;
+
 	/* To a parallel worker a cut-off is FATAL, which should alarm nobody. */
 	if (run->planning.plan->parallelModeNeeded)
 		set_config_option("log_min_messages", "panic", PGC_SUSET,
@@ -262,7 +295,7 @@ run_step(void *arg)
 
 	query = CreateQueryDesc(run->planning.plan, QB_REPLAY_TEXT,
 							GetActiveSnapshot(), InvalidSnapshot,
-							None_Receiver, replay->params, NULL, instruments);
+							run->receiver, replay->params, NULL, instruments);
 	ExecutorStart(query, 0);
 
 	/* Pages read until now were catalogs, which only a first run needs. */
@@ -283,37 +316,59 @@ run_step(void *arg)
 	FreeQueryDesc(query);
 }
 
+static bool
+run_once(Run *run, double timeout_ms)
+{
+	const QbReplay *replay = run->planning.replay;
+	QbAttempt attempt = {.timeout_ms = timeout_ms, .roll_back = true};
+	MemoryContext scratch;
+	bool succeeded;
+
+	*run->result = (QbMeasurement){0};
+	if (replay->cannot_run != NULL)
+		return false;
+
+	run->caller = CurrentMemoryContext;
+	scratch = AllocSetContextCreate(run->caller, "query_booster replay",
+									ALLOCSET_DEFAULT_SIZES);
+	MemoryContextSwitchTo(scratch);
+	INSTR_TIME_SET_CURRENT(run->started_at);
+	succeeded = qb_sandbox_run(replay, &attempt, run_step, run);
+	MemoryContextSwitchTo(run->caller);
+
+	if (attempt.timed_out)
+	{
+		if (!run->is_measured)
+			measure(run);
+		run->result->cut_off = true;
+	}
+	run->result->sqlstate = statements_error(&attempt);
+	MemoryContextDelete(scratch);
+	return succeeded || attempt.timed_out;
+}
+
 bool
 qb_replay_run(const QbReplay *replay, const QbLayout *layout,
 			  double timeout_ms, QbRunInspector inspect, void *arg,
 			  QbMeasurement *result)
 {
 	Run run = {.planning = {.replay = replay, .layout = layout},
+			   .receiver = None_Receiver,
 			   .inspect = inspect,
 			   .arg = arg,
-			   .caller = CurrentMemoryContext,
 			   .result = result};
-	QbAttempt attempt = {.timeout_ms = timeout_ms, .roll_back = true};
-	MemoryContext scratch;
-	bool succeeded;
 
-	*result = (QbMeasurement){0};
-	if (replay->cannot_run != NULL)
-		return false;
+	return run_once(&run, timeout_ms);
+}
 
-	scratch = AllocSetContextCreate(run.caller, "query_booster replay",
-									ALLOCSET_DEFAULT_SIZES);
-	MemoryContextSwitchTo(scratch);
-	INSTR_TIME_SET_CURRENT(run.started_at);
-	succeeded = qb_sandbox_run(replay, &attempt, run_step, &run);
-	MemoryContextSwitchTo(run.caller);
+bool
+qb_replay_run_into(const QbReplay *replay, const QbLayout *layout,
+				   double timeout_ms, DestReceiver *receiver,
+				   QbMeasurement *result)
+{
+	Run run = {.planning = {.replay = replay, .layout = layout},
+			   .receiver = receiver,
+			   .result = result};
 
-	if (attempt.timed_out)
-	{
-		if (!run.is_measured)
-			measure(&run);
-		result->cut_off = true;
-	}
-	MemoryContextDelete(scratch);
-	return succeeded || attempt.timed_out;
+	return run_once(&run, timeout_ms);
 }

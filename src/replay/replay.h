@@ -4,7 +4,8 @@
  *
  * Everything runs as the statement's role under the exemplar's settings, and
  * leaves no trace in the workload or the server's scan counters.  All calls
- * need a transaction and a snapshot.  None raises, except when cancelled.
+ * need a transaction and a snapshot.  None raises, except when cancelled and,
+ * in a worker, with ERRCODE_LOCK_NOT_AVAILABLE in place of a wait for a lock.
  */
 #ifndef QB_REPLAY_REPLAY_H
 #define QB_REPLAY_REPLAY_H
@@ -21,6 +22,7 @@ typedef struct QbReplay
 	const QbExemplar *exemplar;
 	Query *query; /* rewritten; a write has become the SELECT of its rows */
 	ParamListInfo params;
+	bool is_write;
 	int cursor_options;		 /* the exemplar's; a write is never parallel */
 	const char *cannot_plan; /* why not, or NULL; never holds constants */
 	const char *cannot_run;	 /* likewise; set whenever cannot_plan is */
@@ -33,6 +35,10 @@ typedef struct QbMeasurement
 	double ms; /* planning and execution */
 	double buffers;
 	bool cut_off; /* the figures are lower bounds */
+	int sqlstate; /* of its error, if it failed */
+
+	/* An estimate of what a live call spends on JIT, and a replay does not. */
+	double compile_ms;
 } QbMeasurement;
 
 /* Called after a run under row and time instrumentation, before it ends. */
@@ -49,6 +55,14 @@ extern QbReplay *qb_replay_prepare(const QbStatement *statement,
 extern PlannedStmt *qb_replay_plan(const QbReplay *replay,
 								   const QbLayout *layout);
 
+/* The same, and if it failed, the error's code. */
+extern PlannedStmt *qb_replay_try_plan(const QbReplay *replay,
+									   const QbLayout *layout, int *sqlstate);
+
+/* For a step that is in the replay's sandbox already.  May raise. */
+extern PlannedStmt *qb_replay_plan_in_sandbox(const QbReplay *replay,
+											  const QbLayout *layout);
+
 /*
  * Run once.  Returns false if it failed; one that timed out is cut_off, and
  * has not failed.  inspect may be NULL.
@@ -56,6 +70,14 @@ extern PlannedStmt *qb_replay_plan(const QbReplay *replay,
 extern bool qb_replay_run(const QbReplay *replay, const QbLayout *layout,
 						  double timeout_ms, QbRunInspector inspect, void *arg,
 						  QbMeasurement *result);
+
+/* The same, sending the rows to receiver. */
+extern bool qb_replay_run_into(const QbReplay *replay, const QbLayout *layout,
+							   double timeout_ms, DestReceiver *receiver,
+							   QbMeasurement *result);
+
+/* All of a plan's nodes (Plan), those of subplans included. */
+extern List *qb_replay_plan_nodes(const PlannedStmt *plan);
 
 /* The OIDs of the indexes that a plan reads. */
 extern List *qb_replay_plan_indexes(const PlannedStmt *plan);

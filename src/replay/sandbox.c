@@ -18,6 +18,8 @@
 #include "catalog/pg_language.h"
 #include "catalog/pg_proc.h"
 #include "fmgr.h"
+#include "postmaster/bgworker.h"
+#include "tcop/tcopprot.h"
 #include "utils/fmgroids.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
@@ -28,9 +30,12 @@
 #include "capture/capture.h"
 #include "replay/sandbox.h"
 
+/* How long a worker waits for a lock, since it holds a snapshot meanwhile. */
+#define WORKER_LOCK_TIMEOUT "50ms"
+
 typedef struct Step
 {
-	const QbExemplar *exemplar;
+	const QbExemplar *exemplar; /* may be NULL */
 	void (*run)(void *arg);
 	void *arg;
 } Step;
@@ -46,6 +51,13 @@ static needs_fmgr_hook_type prev_needs_fmgr_hook;
 static fmgr_hook_type prev_fmgr_hook;
 
 static bool in_sandbox;
+
+/* Otherwise this is a user's own session, in advise(). */
+static bool
+is_worker(void)
+{
+	return MyBgworkerEntry != NULL;
+}
 
 static bool
 is_harmless_builtin(const FormData_pg_proc *function)
@@ -194,20 +206,28 @@ set_for_step(const char *name, const char *value, GucContext context)
 }
 
 static void
-run_step(void *arg)
+adopt_settings(const QbExemplar *exemplar)
 {
-	const Step *step = arg;
-
 	/* As settings, these reach parallel workers too. */
 	set_for_step("client_min_messages", "error", PGC_SUSET);
 	set_for_step("log_min_messages", "fatal", PGC_SUSET);
 	set_for_step("track_counts", "off", PGC_SUSET);
 
-	foreach_ptr(QbSetting, setting, step->exemplar->settings)
+	foreach_ptr(QbSetting, setting, exemplar->settings)
 		set_for_step(setting->name, setting->value, PGC_USERSET);
 	set_for_step("restrict_nonsystem_relation_kind", "foreign-table",
 				 PGC_USERSET);
+}
 
+static void
+run_step(void *arg)
+{
+	const Step *step = arg;
+
+	if (step->exemplar != NULL)
+		adopt_settings(step->exemplar);
+	if (is_worker())
+		set_for_step("lock_timeout", WORKER_LOCK_TIMEOUT, PGC_USERSET);
 	step->run(step->arg);
 }
 
@@ -228,9 +248,11 @@ install_hooks(void)
 	fmgr_hook = check_call;
 }
 
-bool
-qb_sandbox_attempt(QbAttempt *attempt, void (*step)(void *arg), void *arg)
+static bool
+attempt_step(QbAttempt *attempt, Step *step)
 {
+	const char *outer_text = debug_query_string;
+	CommandDest outer_destination = whereToSendOutput;
 	bool was_in_sandbox = in_sandbox;
 	bool was_suspended = qb_capture_suspended;
 	bool succeeded;
@@ -238,17 +260,36 @@ qb_sandbox_attempt(QbAttempt *attempt, void (*step)(void *arg), void *arg)
 	install_hooks();
 	attempt->read_only = true;
 	in_sandbox = qb_capture_suspended = true;
+
+	/* Other modules' hooks take it that a statement is being run. */
+	if (outer_text == NULL)
+		debug_query_string = QB_REPLAY_TEXT;
+
+	/* No setting keeps back an INFO, which they can be told to log with. */
+	if (is_worker() && step->exemplar != NULL)
+		whereToSendOutput = DestNone;
+
 	PG_TRY();
 	{
-		succeeded = qb_attempt_run(attempt, step, arg);
+		succeeded = qb_attempt_run(attempt, run_step, step);
 	}
 	PG_FINALLY();
 	{
+		debug_query_string = outer_text;
+		whereToSendOutput = outer_destination;
 		in_sandbox = was_in_sandbox;
 		qb_capture_suspended = was_suspended;
 	}
 	PG_END_TRY();
 	return succeeded;
+}
+
+bool
+qb_sandbox_attempt(QbAttempt *attempt, void (*step)(void *arg), void *arg)
+{
+	Step sandboxed = {.run = step, .arg = arg};
+
+	return attempt_step(attempt, &sandboxed);
 }
 
 bool
@@ -258,7 +299,14 @@ qb_sandbox_run(const QbReplay *replay, QbAttempt *attempt,
 	Step sandboxed = {.exemplar = replay->exemplar, .run = step, .arg = arg};
 
 	attempt->role = replay->statement->key.role;
-	return qb_sandbox_attempt(attempt, run_step, &sandboxed);
+	if (attempt_step(attempt, &sandboxed))
+		return true;
+
+	/* This says nothing about the statement, so no verdict may rest on it. */
+	if (is_worker() && attempt->sqlstate == ERRCODE_LOCK_NOT_AVAILABLE)
+		ereport(ERROR, errcode(ERRCODE_LOCK_NOT_AVAILABLE),
+				errmsg("could not lock a table for a replay"));
+	return false;
 }
 
 static void

@@ -188,6 +188,28 @@ remove_row_locks(Query *query)
 		permission->requiredPerms &= ACL_SELECT;
 }
 
+/*
+ * The executor would check too late: a plan says much about the data.  Other
+ * modules are left out, since they take their hook to be called from within
+ * ExecutorStart.  They have their say if the statement is run.
+ */
+static void
+check_permissions(const Query *query)
+{
+	ExecutorCheckPerms_hook_type hook = ExecutorCheckPerms_hook;
+
+	ExecutorCheckPerms_hook = NULL;
+	PG_TRY();
+	{
+		ExecCheckPermissions(query->rtable, query->rteperminfos, true);
+	}
+	PG_FINALLY();
+	{
+		ExecutorCheckPerms_hook = hook;
+	}
+	PG_END_TRY();
+}
+
 static void
 vet_subquery(Query *query, Vetting *vetting)
 {
@@ -198,8 +220,7 @@ vet_subquery(Query *query, Vetting *vetting)
 		return;
 	}
 
-	/* The executor would check too late: a plan says much about the data. */
-	ExecCheckPermissions(query->rtable, query->rteperminfos, true);
+	check_permissions(query);
 	if (query->rowMarks != NIL)
 		vetting->replay->cursor_options &= ~CURSOR_OPT_PARALLEL_OK;
 	remove_row_locks(query);

@@ -7,34 +7,22 @@
  * it no longer does.  Then each member is hidden in turn to see what it adds.
  * One that adds too little is out before the next is looked at, so of two
  * that can stand in for each other the smaller stays.
+ *
+ * A new error is a loss like any other.  An index with which a statement has
+ * other rows is out at once, since statements that we do not know would too.
  */
 #include "postgres.h"
+
+#include <float.h>
 
 #include "base/compat.h"
 #include "base/progress.h"
 #include "base/settings.h"
 #include "registry/mark.h"
-#include "worker/judge.h"
+#include "worker/judge_internal.h"
 #include "worker/links.h"
 
 #define MAX_PASSES 3
-
-typedef struct Member
-{
-	QbVerdict verdict;
-	bool lenient;	/* it is active, and must not flap */
-	bool protected; /* it may be shielded but not rejected */
-	char *harm;		/* what it did to a statement that is now shielded */
-} Member;
-
-typedef struct Judge
-{
-	QbCycle *cycle;
-	QbComparer *comparer;
-	List *members;	 /* Member, largest first */
-	List *standings; /* QbStanding */
-	QbLayout without;
-} Judge;
 
 /* What hiding one member showed, over all statements. */
 typedef struct Contribution
@@ -45,7 +33,7 @@ typedef struct Contribution
 } Contribution;
 
 static bool
-is_shielded(const Member *member, const QbStatement *statement)
+is_shielded(const QbMember *member, const QbStatement *statement)
 {
 	return qb_shapes_contain(&member->verdict.shields, statement->key.shape);
 }
@@ -56,12 +44,12 @@ is_shielded(const Member *member, const QbStatement *statement)
  * member replaces.
  */
 static QbLayout
-layout_for(const Judge *judge, const QbStatement *statement,
-		   const Member *shielded, const Member *removed)
+layout_for(const QbJudge *judge, const QbStatement *statement,
+		   const QbMember *shielded, const QbMember *removed)
 {
 	QbLayout layout = {0};
 
-	foreach_ptr(Member, member, judge->members)
+	foreach_ptr(QbMember, member, judge->members)
 	{
 		int id = member->verdict.optimization->id;
 		bool is_out = member->verdict.rejected || member == removed;
@@ -77,8 +65,14 @@ layout_for(const Judge *judge, const QbStatement *statement,
 	return layout;
 }
 
+QbLayout
+qb_judge_layout(const QbJudge *judge, const QbStatement *statement)
+{
+	return layout_for(judge, statement, NULL, NULL);
+}
+
 static QbComparison *
-compare(const Judge *judge, const QbStatement *statement, QbLayout before,
+compare(const QbJudge *judge, const QbStatement *statement, QbLayout before,
 		QbLayout after)
 {
 	QbQuestion question = {.statement = statement,
@@ -91,7 +85,7 @@ compare(const Judge *judge, const QbStatement *statement, QbLayout before,
 
 /* Could the member be shaping this statement's plan? */
 static bool
-is_visible(const Member *member, const QbStanding *standing)
+is_visible(const QbMember *member, const QbStanding *standing)
 {
 	return !member->verdict.rejected &&
 		   !is_shielded(member, standing->statement) &&
@@ -101,7 +95,7 @@ is_visible(const Member *member, const QbStanding *standing)
 
 /* Statistics show in no plan, so they count as used wherever they apply. */
 static bool
-is_used(const Member *member, const QbStanding *standing)
+is_used(const QbMember *member, const QbStanding *standing)
 {
 	const QbOptimization *optimization = member->verdict.optimization;
 
@@ -113,24 +107,22 @@ is_used(const Member *member, const QbStanding *standing)
 }
 
 static void
-shield(Member *member, const QbStatement *statement, const QbOutcome *without,
-	   const QbOutcome *with)
+shield(QbMember *member, const QbStatement *statement,
+	   const QbComparison *found)
 {
 	qb_shapes_add(&member->verdict.shields, statement->key.shape);
-	member->harm = psprintf(
-		"a statement took %s%.3f ms and read %.0f buffers with it, against "
-		"%.3f ms and %.0f buffers without",
-		with->cut_off ? "over " : "", with->ms, with->buffers, without->ms,
-		without->buffers);
+	member->harm = qb_compare_describe_loss(found);
+	member->harm_kind =
+		found->fault != NULL ? "another outcome" : "slower or reads more";
 }
 
 /* Keep what the set was to replace, if the losing statement relied on it. */
 static bool
-spare_replaced(Judge *judge, const QbStanding *standing)
+spare_replaced(QbJudge *judge, const QbStanding *standing)
 {
 	bool spared = false;
 
-	foreach_ptr(Member, member, judge->members)
+	foreach_ptr(QbMember, member, judge->members)
 	{
 		List *rest =
 			list_difference_int(member->verdict.replaces,
@@ -143,33 +135,35 @@ spare_replaced(Judge *judge, const QbStanding *standing)
 }
 
 /* The member without which a losing statement does best, or NULL. */
-static Member *
-find_culprit(const Judge *judge, const QbStanding *standing)
+static QbMember *
+find_culprit(const QbJudge *judge, const QbStanding *standing)
 {
 	const QbStatement *statement = standing->statement;
 	List *suspects = NIL;
-	Member *culprit = NULL;
+	QbMember *culprit = NULL;
 	double best_ratio = 0;
 
-	foreach_ptr(Member, member, judge->members)
+	foreach_ptr(QbMember, member, judge->members)
 		if (is_used(member, standing) && !is_shielded(member, statement))
 			suspects = lappend(suspects, member);
 
 	/* An index can also mislead the planner by its statistics alone. */
 	if (suspects == NIL)
-		foreach_ptr(Member, member, judge->members)
+		foreach_ptr(QbMember, member, judge->members)
 			if (is_visible(member, standing))
 				suspects = lappend(suspects, member);
 	if (list_length(suspects) == 1)
 		return linitial(suspects);
 
-	foreach_ptr(Member, member, suspects)
+	foreach_ptr(QbMember, member, suspects)
 	{
 		QbComparison *rest =
 			compare(judge, statement, judge->without,
 					layout_for(judge, statement, member, NULL));
 		double ratio = rest->measured ? rest->after.ms / rest->before.ms : 1;
 
+		if (rest->fault != NULL || rest->starts_compiling)
+			ratio = DBL_MAX;
 		if (culprit == NULL || ratio < best_ratio)
 		{
 			culprit = member;
@@ -179,49 +173,124 @@ find_culprit(const Judge *judge, const QbStanding *standing)
 	return culprit;
 }
 
+/* Does the statement have other rows with this member alone? */
+static bool
+changes_rows(const QbJudge *judge, const QbStatement *statement,
+			 const QbMember *member)
+{
+	int id = member->verdict.optimization->id;
+	QbLayout alone = {
+		.shown = list_make1_int(id),
+		.hidden = list_delete_int(list_copy(judge->without.hidden), id)};
+
+	return compare(judge, statement, judge->without, alone)->other_rows;
+}
+
+/*
+ * Reject the indexes that give the statement other rows; or all that it reads,
+ * if none does so alone.  Returns false if it reads none.
+ */
+static bool
+reject_for_rows(QbJudge *judge, const QbStanding *standing)
+{
+	const QbComparison *found = standing->comparison;
+	List *suspects = NIL;
+	List *culprits = NIL;
+
+	foreach_ptr(QbMember, member, judge->members)
+		if (!member->verdict.rejected &&
+			list_member_int(found->after.optimizations,
+							member->verdict.optimization->id))
+			suspects = lappend(suspects, member);
+	foreach_ptr(QbMember, member, suspects)
+		if (changes_rows(judge, standing->statement, member))
+			culprits = lappend(culprits, member);
+
+	foreach_ptr(QbMember, member, culprits != NIL ? culprits : suspects)
+		qb_judge_reject(
+			judge, member,
+			psprintf("another outcome: %s", qb_compare_describe_loss(found)));
+	return suspects != NIL;
+}
+
 /*
  * Measure the statement under the set, and shield it until it does not lose.
  * The index that the planner turns to next may lure it in the same way.
  */
 static void
-settle(Judge *judge, QbStanding *standing)
+settle(QbJudge *judge, QbStanding *standing)
 {
 	const QbStatement *statement = standing->statement;
 
 	for (;;)
 	{
-		QbComparison *found =
-			compare(judge, statement, judge->without,
-					layout_for(judge, statement, NULL, NULL));
-		Member *culprit;
+		QbComparison *found = compare(judge, statement, judge->without,
+									  qb_judge_layout(judge, statement));
+		QbMember *culprit;
 
 		standing->comparison = found;
 		if (!found->loses && !found->only_reads_more)
 			return;
-		if (spare_replaced(judge, standing))
+		if ((found->other_rows && reject_for_rows(judge, standing)) ||
+			spare_replaced(judge, standing))
 			continue;
 		culprit = find_culprit(judge, standing);
 		if (culprit == NULL)
 			return;
-		shield(culprit, statement, &found->before, &found->after);
+		shield(culprit, statement, found);
 	}
 }
 
-/* The statement's time without the set, which a cut-off understates. */
+void
+qb_judge_shield_from_all(QbJudge *judge, QbStanding *standing, char *harm)
+{
+	foreach_ptr(QbMember, member, judge->members)
+	{
+		if (!is_visible(member, standing))
+			continue;
+		qb_shapes_add(&member->verdict.shields,
+					  standing->statement->key.shape);
+		member->harm = harm;
+		member->harm_kind = "slower to plan";
+	}
+	settle(judge, standing);
+}
+
+void
+qb_judge_reject(QbJudge *judge, QbMember *member, char *reason)
+{
+	List *affected = NIL;
+
+	foreach_ptr(QbStanding, standing, judge->standings)
+		if (is_used(member, standing) || member->verdict.replaces != NIL)
+			affected = lappend(affected, standing);
+
+	member->verdict.rejected = true;
+	member->verdict.reason = reason;
+	foreach_ptr(QbStanding, standing, affected)
+		settle(judge, standing);
+}
+
+/*
+ * The statement's time without the set.  A replay understates it if it was cut
+ * off, or if live calls are compiled.
+ */
 static double
 time_before(const QbStanding *standing)
 {
 	const QbStatement *statement = standing->statement;
 	const QbOutcome *before = &standing->comparison->before;
 
-	if (before->cut_off && statement->calls > 0)
-		return Max(before->ms, statement->total_ms / statement->calls);
+	if ((before->cut_off || before->compile_ms > 0) && statement->calls > 0)
+		return Max(before->replay_ms,
+				   statement->total_ms / statement->calls -
+					   standing->comparison->after.compile_ms);
 	return before->ms;
 }
 
 /* Find what one member does for one statement whose plan uses it. */
 static void
-weigh_for(Judge *judge, Member *member, QbStanding *standing,
+weigh_for(QbJudge *judge, QbMember *member, QbStanding *standing,
 		  Contribution *total)
 {
 	const QbStatement *statement = standing->statement;
@@ -229,8 +298,9 @@ weigh_for(Judge *judge, Member *member, QbStanding *standing,
 	QbQuestion question = {
 		.statement = statement,
 		.before = layout_for(judge, statement, NULL, member),
-		.after = layout_for(judge, statement, NULL, NULL),
+		.after = qb_judge_layout(judge, statement),
 		.min_gain = member->lenient ? qb_min_gain / 4 : qb_min_gain,
+		.ignore_rows = true,
 		.patience_ms =
 			Max(write_ms - total->saved_ms, 0) / Max(statement->calls, 1)};
 	QbComparison *found = qb_task_compare(judge->comparer, &question);
@@ -241,6 +311,9 @@ weigh_for(Judge *judge, Member *member, QbStanding *standing,
 	total->used = true;
 	if (!found->measured)
 	{
+		/* One that only ever fails has nothing to gain. */
+		if (statement->calls == 0 || found->after.sqlstate != 0)
+			return;
 		member->verdict.unproven = true;
 		qb_shapes_add(&member->verdict.serves, statement->key.shape);
 		return;
@@ -256,14 +329,14 @@ weigh_for(Judge *judge, Member *member, QbStanding *standing,
 	}
 	else if (found->loses_overall && member->verdict.replaces == NIL)
 	{
-		shield(member, statement, &found->before, &found->after);
+		shield(member, statement, found);
 		settle(judge, standing);
 	}
 }
 
 /* Why the member is not worth keeping, or NULL if it is. */
 static char *
-find_fault(const Member *member, const Contribution *total)
+find_fault(const QbMember *member, const Contribution *total)
 {
 	double write_ms = member->verdict.optimization->write_ms;
 
@@ -278,7 +351,7 @@ find_fault(const Member *member, const Contribution *total)
 						total->saved_ms, write_ms);
 	}
 	if (member->harm != NULL)
-		return psprintf("slower or reads more: %s", member->harm);
+		return psprintf("%s: %s", member->harm_kind, member->harm);
 	if (!total->used)
 		return "unused: no statement's plan is changed by it";
 	if (total->best_gain >= qb_min_gain)
@@ -291,12 +364,13 @@ find_fault(const Member *member, const Contribution *total)
 }
 
 static void
-weigh(Judge *judge, Member *member)
+weigh(QbJudge *judge, QbMember *member)
 {
 	QbVerdict *verdict = &member->verdict;
 	Contribution total = {0};
-	List *users = NIL;
 
+	if (verdict->rejected)
+		return;
 	verdict->serves = (QbShapes){0};
 	verdict->unproven = false;
 	foreach_ptr(QbStanding, standing, judge->standings)
@@ -304,10 +378,7 @@ weigh(Judge *judge, Member *member)
 		uint64 shape = standing->statement->key.shape;
 
 		if (is_used(member, standing))
-		{
-			users = lappend(users, standing);
 			weigh_for(judge, member, standing, &total);
-		}
 		else if (!standing->comparison->planned &&
 				 qb_shapes_contain(&verdict->optimization->serves, shape))
 		{
@@ -316,18 +387,18 @@ weigh(Judge *judge, Member *member)
 		}
 	}
 
-	verdict->reason = find_fault(member, &total);
-	if (verdict->reason == NULL || member->protected)
+	/* Measuring a statement again may have shown that it changes rows. */
+	if (verdict->rejected)
 		return;
-	verdict->rejected = true;
-	foreach_ptr(QbStanding, standing, judge->standings)
-		if (list_member_ptr(users, standing) || verdict->replaces != NIL)
-			settle(judge, standing);
+	member->saved_ms = total.saved_ms;
+	verdict->reason = find_fault(member, &total);
+	if (verdict->reason != NULL && !member->protected)
+		qb_judge_reject(judge, member, verdict->reason);
 }
 
 /* Has a statement that it was kept for since been steered away from it? */
 static bool
-has_lost_user(const Judge *judge, const Member *member)
+has_lost_user(const QbJudge *judge, const QbMember *member)
 {
 	foreach_ptr(QbStanding, standing, judge->standings)
 		if (standing->comparison->planned &&
@@ -340,17 +411,17 @@ has_lost_user(const Judge *judge, const Member *member)
 
 /* Rejections and shields change plans, and with them earlier findings. */
 static void
-weigh_again(Judge *judge)
+weigh_again(QbJudge *judge)
 {
 	for (int pass = 0; pass < MAX_PASSES; pass++)
-		foreach_ptr(Member, member, judge->members)
+		foreach_ptr(QbMember, member, judge->members)
 			if (has_lost_user(judge, member))
 				weigh(judge, member);
 }
 
 /* Fill in the figures and the reason of a member that stays. */
 static void
-sum_up(const Judge *judge, Member *member)
+sum_up(const QbJudge *judge, QbMember *member)
 {
 	QbVerdict *verdict = &member->verdict;
 	double best_saving = 0;
@@ -395,10 +466,10 @@ sum_up(const Judge *judge, Member *member)
 					 verdict->shields.count, member->harm);
 }
 
-static Member *
+static QbMember *
 make_member(const QbCycle *cycle, QbOptimization *optimization)
 {
-	Member *member = palloc0(sizeof(Member));
+	QbMember *member = palloc0(sizeof(QbMember));
 
 	member->verdict.optimization = optimization;
 	qb_step_begin();
@@ -428,8 +499,8 @@ make_member(const QbCycle *cycle, QbOptimization *optimization)
 static int
 larger_first(const ListCell *left, const ListCell *right)
 {
-	const QbVerdict *a = &((const Member *) lfirst(left))->verdict;
-	const QbVerdict *b = &((const Member *) lfirst(right))->verdict;
+	const QbVerdict *a = &((const QbMember *) lfirst(left))->verdict;
+	const QbVerdict *b = &((const QbMember *) lfirst(right))->verdict;
 
 	if (a->bytes != b->bytes)
 		return a->bytes > b->bytes ? -1 : 1;
@@ -439,7 +510,7 @@ larger_first(const ListCell *left, const ListCell *right)
 QbJudgment *
 qb_judge(QbCycle *cycle, List *optimizations)
 {
-	Judge judge = {.cycle = cycle, .comparer = qb_compare_create()};
+	QbJudge judge = {.cycle = cycle, .comparer = qb_compare_create()};
 	QbJudgment *judgment = palloc0(sizeof(QbJudgment));
 	List *statements = qb_links_affected(cycle, optimizations);
 	Oid relid = ((QbOptimization *) linitial(optimizations))->relid;
@@ -464,14 +535,15 @@ qb_judge(QbCycle *cycle, List *optimizations)
 		settle(&judge, standing);
 		judge.standings = lappend(judge.standings, standing);
 	}
-	foreach_ptr(Member, member, judge.members)
+	foreach_ptr(QbMember, member, judge.members)
 	{
 		qb_progress_report("measuring", relid, 100.0 * done++ / steps);
 		weigh(&judge, member);
 	}
+	qb_judge_planning(&judge);
 	weigh_again(&judge);
 
-	foreach_ptr(Member, member, judge.members)
+	foreach_ptr(QbMember, member, judge.members)
 	{
 		if (!member->verdict.rejected)
 			sum_up(&judge, member);

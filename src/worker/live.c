@@ -34,26 +34,63 @@ remove_shape(QbShapes *shapes, uint64 shape)
 	shapes->count = kept;
 }
 
-/* It does nothing for this statement.  Ban it if that was its last one. */
+static bool
+may_ban(const QbCycle *cycle, const QbOptimization *optimization, uint64 shape)
+{
+	/* A plan rule is for one statement, and has no shields. */
+	if (!QB_KIND_HAS_OBJECTS(optimization->kind))
+		return true;
+	return optimization->serves.count == 1 &&
+		   qb_shapes_contain(&optimization->serves, shape) &&
+		   cycle->may_change && !optimization->by_person;
+}
+
 static void
-discredit(QbCycle *cycle, QbOptimization *optimization, uint64 shape,
-		  const char *reason)
+record_discredit(QbCycle *cycle, QbOptimization *optimization, uint64 shape,
+				 const char *reason)
 {
 	qb_task_reconsider(cycle, optimization);
-	if (optimization->serves.count == 1 &&
-		qb_shapes_contain(&optimization->serves, shape) && cycle->may_change &&
-		!optimization->by_person)
+	if (may_ban(cycle, optimization, shape))
 	{
-		qb_task_retire(cycle, optimization, QB_STATE_BANNED, reason);
+		qb_task_record(cycle, optimization, QB_STATE_BANNED, reason);
 		return;
 	}
 	remove_shape(&optimization->serves, shape);
-	qb_task_decide(cycle, optimization, QB_STATE_ACTIVE,
+	qb_task_record(cycle, optimization, QB_STATE_ACTIVE,
 				   psprintf("%s a statement; %s",
 							qb_shapes_contain(&optimization->shields, shape)
 								? "shielded from"
 								: "kept though it does not serve",
 							reason));
+}
+
+/* They do nothing for this statement.  Ban those that have no other. */
+static void
+discredit(QbCycle *cycle, List *optimizations, uint64 shape,
+		  const char *reason)
+{
+	qb_step_begin();
+	foreach_ptr(QbOptimization, optimization, optimizations)
+		record_discredit(cycle, optimization, shape, reason);
+	qb_step_commit();
+	qb_registry_save_changes(cycle->registry);
+
+	foreach_ptr(QbOptimization, optimization, optimizations)
+		if (optimization->state == QB_STATE_BANNED)
+			qb_task_drop(cycle, optimization);
+}
+
+void
+qb_live_shield(QbCycle *cycle, List *optimizations,
+			   const QbStatement *statement, const char *reason)
+{
+	MemoryContext previous = MemoryContextSwitchTo(cycle->registry->context);
+
+	foreach_ptr(QbOptimization, optimization, optimizations)
+		if (QB_KIND_HAS_OBJECTS(optimization->kind))
+			qb_shapes_add(&optimization->shields, statement->key.shape);
+	MemoryContextSwitchTo(previous);
+	discredit(cycle, optimizations, statement->key.shape, reason);
 }
 
 static bool
@@ -80,14 +117,8 @@ give_verdict(QbCycle *cycle, QbOptimization *optimization,
 		statement->recent_buffers);
 
 	if (has_lost(statement, track, live_ms))
-	{
-		MemoryContext previous =
-			MemoryContextSwitchTo(cycle->registry->context);
-
-		qb_shapes_add(&optimization->shields, shape);
-		MemoryContextSwitchTo(previous);
-		discredit(cycle, optimization, shape, psprintf("slower: %s", figures));
-	}
+		qb_live_shield(cycle, list_make1(optimization), statement,
+					   psprintf("slower: %s", figures));
 	else if (!qb_shapes_contain(&optimization->serves, shape))
 		return;
 	else if (live_ms <= track->checked_ms * (1 - qb_min_gain) ||
@@ -104,7 +135,7 @@ give_verdict(QbCycle *cycle, QbOptimization *optimization,
 					   is_first ? psprintf("measured: %s", figures) : NULL);
 	}
 	else
-		discredit(cycle, optimization, shape,
+		discredit(cycle, list_make1(optimization), shape,
 				  psprintf("no clear gain: %s", figures));
 }
 

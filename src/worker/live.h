@@ -15,4 +15,11 @@
 extern bool qb_live_judge(QbCycle *cycle, const QbStatement *statement,
 						  List *objects);
 
+/*
+ * Keep the optimizations out of the statement's plan, all at once.  One that
+ * serves nothing else is banned.
+ */
+extern void qb_live_shield(QbCycle *cycle, List *optimizations,
+						   const QbStatement *statement, const char *reason);
+
 #endif /* QB_WORKER_LIVE_H */

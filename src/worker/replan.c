@@ -36,12 +36,17 @@ awaits_index(const QbCycle *cycle, const QbStatement *statement)
 	return false;
 }
 
+/* What a live call takes, or is expected to since a change just now. */
+static double
+current_ms(const QbTrack *track, const QbStatement *statement)
+{
+	return track->checked_at != 0 ? track->checked_ms : statement->recent_ms;
+}
+
 static bool
 is_due(QbCycle *cycle, const QbStatement *statement)
 {
 	QbTrack *track = qb_registry_track(cycle->registry, &statement->key);
-	double current_ms =
-		track->checked_at != 0 ? track->checked_ms : statement->recent_ms;
 
 	if (track->plans_tried_at != 0 || statement->exemplars == NIL ||
 		statement->last_seen <
@@ -49,7 +54,8 @@ is_due(QbCycle *cycle, const QbStatement *statement)
 		return false;
 	if (qb_links_plan_rule(cycle, statement) != NULL)
 		return true;
-	return current_ms >= COSTLY_MS && statement->calls >= qb_min_calls &&
+	return current_ms(track, statement) >= COSTLY_MS &&
+		   statement->calls >= qb_min_calls &&
 		   (cycle->asked || statement->calls >= SEARCH_CALLS) &&
 		   !awaits_index(cycle, statement);
 }
@@ -127,11 +133,15 @@ check_rule(QbCycle *cycle, const QbStatement *statement, QbOptimization *rule)
 		qb_plan_measure(statement, rule->definition, qb_task_compare);
 
 	rule->last_measured = GetCurrentTimestamp();
-	if (rule->by_person || !found->planned ||
-		(found->differs && !found->measured))
+	if (found->fault == NULL && (rule->by_person || !found->planned ||
+								 (found->differs && !found->measured)))
 		return true;
 
-	if (found->loses)
+	if (found->fault != NULL)
+		qb_task_retire(cycle, rule, QB_STATE_BANNED,
+					   psprintf("measured again: another outcome: %s",
+								qb_compare_describe_loss(found)));
+	else if (found->loses)
 		qb_task_retire(cycle, rule, QB_STATE_BANNED,
 					   psprintf("measured again: slower for some constants; "
 								"%.3f ms with it and %.3f ms without",
@@ -140,6 +150,20 @@ check_rule(QbCycle *cycle, const QbStatement *statement, QbOptimization *rule)
 		qb_task_retire(cycle, rule, QB_STATE_SUPERSEDED,
 					   "measured again: the planner's own choice is as good");
 	return rule->state == QB_STATE_ACTIVE;
+}
+
+/*
+ * What settings save on JIT compilation is only an estimate, since no replay
+ * compiles.  So live calls have to bear it out, and their time is reported.
+ */
+static bool
+is_borne_out(QbComparison *proof, double live_ms)
+{
+	if (proof->before.compile_ms <= proof->after.compile_ms)
+		return true;
+	proof->before.ms = live_ms;
+	return live_ms >= (proof->after.replay_ms + proof->after.compile_ms) *
+						  qb_plan_gain_ratio();
 }
 
 static void
@@ -190,6 +214,8 @@ tune_statement(QbCycle *cycle, void *arg)
 	if ((rule == NULL || !check_rule(cycle, statement, rule)) &&
 		OidIsValid(anchor))
 		settings = qb_plan_search(statement, qb_task_compare, &proof);
+	if (settings != NULL && !is_borne_out(proof, current_ms(track, statement)))
+		settings = NULL;
 	if (settings != NULL)
 		publish_rule(cycle, statement, anchor, settings, proof);
 

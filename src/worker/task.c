@@ -22,7 +22,27 @@
 /* How long a worker that is winding up may spend on dropping an index. */
 #define PARTING_DROP_MS 1000
 
+/* Replays wait about ten seconds for a table, between transactions. */
+#define LOCK_TRIES 20
+#define LOCK_PAUSE_MS 450
+
 #define WAIT_SEPARATOR "; waiting: "
+
+typedef struct Comparing
+{
+	QbComparer *comparer;
+	const QbQuestion *question;
+	QbComparison *result;
+} Comparing;
+
+typedef struct Timing
+{
+	const QbStatement *statement;
+	const QbLayout *layout;
+	List *absent_before;
+	List *absent_after;
+	QbPlanTime result;
+} Timing;
 
 /* The server's message may quote users' data, so only the log gets it. */
 static char *
@@ -118,15 +138,77 @@ qb_task_run(QbCycle *cycle, QbTask task, void *arg)
 	return failure;
 }
 
+/* Returns false, with everything rolled back, if it met a lock. */
+static bool
+try_replays(void (*step)(void *arg), void *arg, bool is_last_try)
+{
+	MemoryContext context = CurrentMemoryContext;
+	volatile bool is_done = false;
+
+	PG_TRY();
+	{
+		qb_step_begin();
+		step(arg);
+		qb_step_commit();
+		is_done = true;
+	}
+	PG_CATCH();
+	{
+		if (is_last_try || geterrcode() != ERRCODE_LOCK_NOT_AVAILABLE)
+			PG_RE_THROW();
+		HOLD_INTERRUPTS();
+		MemoryContextSwitchTo(context);
+		FlushErrorState();
+		AbortOutOfAnyTransaction();
+		MemoryContextSwitchTo(context);
+		RESUME_INTERRUPTS();
+	}
+	PG_END_TRY();
+	return is_done;
+}
+
+void
+qb_task_replay(void (*step)(void *arg), void *arg)
+{
+	for (int tries = 1; !try_replays(step, arg, tries == LOCK_TRIES); tries++)
+		qb_step_sleep(LOCK_PAUSE_MS);
+}
+
+static void
+compare_step(void *arg)
+{
+	Comparing *comparing = arg;
+
+	comparing->result = qb_compare(comparing->comparer, comparing->question);
+}
+
 QbComparison *
 qb_task_compare(QbComparer *comparer, const QbQuestion *question)
 {
-	QbComparison *comparison;
+	Comparing comparing = {comparer, question};
 
-	qb_step_begin();
-	comparison = qb_compare(comparer, question);
-	qb_step_commit();
-	return comparison;
+	qb_task_replay(compare_step, &comparing);
+	return comparing.result;
+}
+
+static void
+plan_time_step(void *arg)
+{
+	Timing *timing = arg;
+
+	timing->result =
+		qb_plan_time_compare(timing->statement, timing->layout,
+							 timing->absent_before, timing->absent_after);
+}
+
+QbPlanTime
+qb_task_plan_time(const QbStatement *statement, const QbLayout *layout,
+				  List *absent_before, List *absent_after)
+{
+	Timing timing = {statement, layout, absent_before, absent_after};
+
+	qb_task_replay(plan_time_step, &timing);
+	return timing.result;
 }
 
 void

@@ -8,6 +8,7 @@
 #include "build/step.h"
 #include "registry/registry.h"
 #include "replay/compare.h"
+#include "replay/plan_time.h"
 #include "worker/worker.h"
 
 typedef struct QbCycle
@@ -40,9 +41,21 @@ typedef void (*QbTask)(QbCycle *cycle, void *arg);
  */
 extern QbFailure *qb_task_run(QbCycle *cycle, QbTask task, void *arg);
 
-/* Compare in a transaction of its own, so that no lock is held for long. */
+/*
+ * Run a step that replays statements in a transaction of its own, so that no
+ * lock is held for long.  If a table is locked, wait without a snapshot and
+ * start the step again.
+ */
+extern void qb_task_replay(void (*step)(void *arg), void *arg);
+
+/* Compare in that way. */
 extern QbComparison *qb_task_compare(QbComparer *comparer,
 									 const QbQuestion *question);
+
+/* Likewise qb_plan_time_compare(). */
+extern QbPlanTime qb_task_plan_time(const QbStatement *statement,
+									const QbLayout *layout,
+									List *absent_before, List *absent_after);
 
 /* Change the state in the current transaction, and tell whoever is waiting. */
 extern void qb_task_record(QbCycle *cycle, QbOptimization *optimization,

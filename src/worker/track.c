@@ -132,8 +132,9 @@ qb_track_published(QbCycle *cycle, List *standings)
 		if (!affected && track->checked_at != 0)
 			continue;
 		qb_track_check(track, statement,
-					   found->measured ? found->after.ms
-									   : statement->recent_ms);
+					   found->measured
+						   ? found->after.replay_ms + found->after.compile_ms
+						   : statement->recent_ms);
 		add_reading(cycle, track, statement,
 					track->checked_at +
 						(affected && !found->measured ? 0 : 1));

@@ -14,6 +14,7 @@
 #include "base/compat.h"
 #include "base/progress.h"
 #include "base/settings.h"
+#include "worker/failure.h"
 #include "worker/links.h"
 #include "worker/live.h"
 #include "worker/renew.h"
@@ -37,6 +38,16 @@ reads_more(const QbTrack *track, const QbStatement *statement)
 			   track->checked_buffers * DRIFT_RATIO + DRIFT_BUFFERS;
 }
 
+/* Only from then on can its planning time count against an index. */
+static bool
+has_begun_to_recur(const QbTrack *track, const QbStatement *statement)
+{
+	return statement->lifetime_calls >= qb_min_calls &&
+		   statement->lifetime_calls -
+				   qb_track_latest(track, statement).calls <
+			   qb_min_calls;
+}
+
 static bool
 is_suspect(const QbCycle *cycle, const QbTrack *track,
 		   const QbStatement *statement)
@@ -47,6 +58,7 @@ is_suspect(const QbCycle *cycle, const QbTrack *track,
 		   qb_track_latest(track, statement).mean_ms >
 			   track->checked_ms * DRIFT_RATIO + DRIFT_MS ||
 		   reads_more(track, statement) ||
+		   has_begun_to_recur(track, statement) ||
 		   (outliers != 0 && outliers != track->checked_exemplars);
 }
 
@@ -103,15 +115,50 @@ expects_gain(const QbStatement *statement, const QbComparison *found,
 	return false;
 }
 
+static List *
+list_ids(List *optimizations)
+{
+	List *ids = NIL;
+
+	foreach_ptr(QbOptimization, optimization, optimizations)
+		ids = lappend_int(ids, optimization->id);
+	return ids;
+}
+
 static QbComparison *
 compare_without(const QbStatement *statement, List *objects)
 {
-	QbQuestion question = {.statement = statement, .min_gain = qb_min_gain};
+	QbQuestion question = {.statement = statement,
+						   .before.hidden = list_ids(objects),
+						   .min_gain = qb_min_gain};
 
-	foreach_ptr(QbOptimization, optimization, objects)
-		question.before.hidden =
-			lappend_int(question.before.hidden, optimization->id);
 	return qb_task_compare(qb_compare_create(), &question);
+}
+
+static bool
+is_slow_to_plan(const QbStatement *statement, List *objects)
+{
+	QbLayout published = {0};
+
+	return statement->calls >= qb_min_calls &&
+		   qb_plan_time_slows(statement,
+							  qb_task_plan_time(statement, &published,
+												list_ids(objects), NIL),
+							  true);
+}
+
+static bool
+looks_bad(const QbStatement *statement, const QbComparison *found,
+		  List *objects)
+{
+	if (found->loses || found->only_reads_more)
+		return true;
+	if (found->differs &&
+		(!found->measured ||
+		 found->after.ms <= found->before.ms * (1 - qb_min_gain / 4)))
+		return false;
+	return (found->measured && expects_gain(statement, found, objects)) ||
+		   is_slow_to_plan(statement, objects);
 }
 
 static void
@@ -134,10 +181,7 @@ check(QbCycle *cycle, const QbStatement *statement, QbTrack *track,
 
 	if (cycle->stopping)
 		return;
-	if (found != NULL && found->measured &&
-		(found->loses || found->only_reads_more ||
-		 (expects_gain(statement, found, objects) &&
-		  found->after.ms > found->before.ms * (1 - qb_min_gain / 4))))
+	if (found != NULL && looks_bad(statement, found, objects))
 		judge_again(cycle, objects);
 
 	/* Its plan settings, if it has any, are due for a check too. */
@@ -190,6 +234,7 @@ is_of_interest(const QbCycle *cycle, const QbStatement *statement)
 void
 qb_watch_run(QbCycle *cycle)
 {
+	qb_failure_run(cycle);
 	foreach_ptr(QbStatement, statement, cycle->statements)
 	{
 		QbTrack *track = qb_registry_track(cycle->registry, &statement->key);

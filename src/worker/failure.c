@@ -1,0 +1,304 @@
+/*
+ * failure.c
+ *	  Shielding statements that have begun to fail in users' sessions.
+ *
+ * Any new plan may reach a condition that raises on some rows.  If the failed
+ * call can be replayed, that shows whether a change of ours is to blame.  If
+ * not, suspicion is enough: the error is one that a plan can cause, and the
+ * statement has another plan without us.
+ *
+ * A file remembers which failures have been looked into, and which error each
+ * statement is known to raise of its own accord.  If it is lost, they are
+ * looked into again.
+ */
+#include "postgres.h"
+
+#include "common/hashfn.h"
+#include "libpq/pqformat.h"
+#include "miscadmin.h"
+
+#include "base/compat.h"
+#include "base/progress.h"
+#include "base/statefile.h"
+#include "worker/failure.h"
+#include "worker/links.h"
+#include "worker/live.h"
+
+#define FILE_VERSION 1
+
+/* What the file says about one statement. */
+typedef struct Record
+{
+	uint64 key;			  /* a hash of the statement's */
+	TimestampTz examined; /* its last_failed when it was last looked into */
+	int own_sqlstate;	  /* an error that it raised without us, or 0 */
+} Record;
+
+typedef struct Inquiry
+{
+	const QbStatement *statement;
+	Record *record;
+	List *suspects; /* QbOptimization: those that may shape its plan */
+
+	/* The statement with the exemplars to go by. */
+	QbStatement evidence;
+	bool is_proven; /* they fail with the suspects and not without */
+	bool can_run;
+	bool is_write;
+	QbComparer *comparer;
+} Inquiry;
+
+/* Could it come from evaluating something on a row that others filter out? */
+static bool
+plan_can_cause(int sqlstate)
+{
+	switch (ERRCODE_TO_CATEGORY(sqlstate))
+	{
+		case ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION:
+			/* These two are also what a cast to a domain raises. */
+			return sqlstate == ERRCODE_CHECK_VIOLATION ||
+				   sqlstate == ERRCODE_NOT_NULL_VIOLATION;
+		case ERRCODE_INVALID_TRANSACTION_STATE:
+		case ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION:
+		case ERRCODE_WITH_CHECK_OPTION_VIOLATION:
+			return false;
+		default:
+			/* Only storing a string finds it too long. */
+			return sqlstate != ERRCODE_STRING_DATA_RIGHT_TRUNCATION;
+	}
+}
+
+static List *
+list_suspects(const QbCycle *cycle, const QbStatement *statement)
+{
+	QbOptimization *rule = qb_links_plan_rule(cycle, statement);
+	List *suspects = NIL;
+
+	foreach_ptr(QbOptimization, optimization,
+				qb_registry_around(cycle->registry, statement))
+		if (optimization->state == QB_STATE_ACTIVE &&
+			QB_KIND_HAS_OBJECTS(optimization->kind) &&
+			!qb_shapes_contain(&optimization->shields, statement->key.shape))
+			suspects = lappend(suspects, optimization);
+	return rule != NULL ? lappend(suspects, rule) : suspects;
+}
+
+static QbLayout
+layout_without(List *optimizations)
+{
+	QbLayout layout = {0};
+
+	foreach_ptr(QbOptimization, optimization, optimizations)
+	{
+		if (QB_KIND_HAS_OBJECTS(optimization->kind))
+			layout.hidden = lappend_int(layout.hidden, optimization->id);
+		else
+			layout.plan_settings = "";
+	}
+	return layout;
+}
+
+/* Compare having none of the suspects with having all but those hidden. */
+static QbComparison *
+compare(const Inquiry *inquiry, List *hidden, bool plan_only)
+{
+	QbQuestion question = {.statement = &inquiry->evidence,
+						   .before = layout_without(inquiry->suspects),
+						   .after = layout_without(hidden),
+						   .errors_only = true,
+						   .plan_only = plan_only};
+
+	return qb_task_compare(inquiry->comparer, &question);
+}
+
+static void
+vet_failed_call(void *arg)
+{
+	Inquiry *inquiry = arg;
+	const QbReplay *replay = qb_replay_prepare(
+		inquiry->statement, linitial(inquiry->evidence.exemplars));
+
+	inquiry->can_run = replay->cannot_run == NULL;
+	inquiry->is_write = replay->is_write;
+}
+
+/* Go by the failed call, if it was recorded; or else by the others. */
+static void
+gather_evidence(Inquiry *inquiry)
+{
+	const QbStatement *statement = inquiry->statement;
+	QbExemplar *call =
+		statement->exemplars ? llast(statement->exemplars) : NULL;
+
+	inquiry->evidence = *statement;
+	if (call == NULL || !call->failed)
+		return;
+	inquiry->evidence.exemplars = list_make1(call);
+	qb_task_replay(vet_failed_call, inquiry);
+
+	/* Its session may have settled on a generic plan. */
+	if (call->params != NIL && !call->generic_plan)
+	{
+		QbExemplar *generic = palloc(sizeof(QbExemplar));
+
+		*generic = *call;
+		generic->generic_plan = true;
+		inquiry->evidence.exemplars = list_make2(call, generic);
+	}
+}
+
+/* Is there cause to blame the suspects?  Narrows them down if need be. */
+static bool
+has_cause(Inquiry *inquiry)
+{
+	const QbStatement *statement = inquiry->statement;
+	QbComparison *found = compare(inquiry, NIL, !inquiry->can_run);
+	List *earlier = NIL;
+
+	inquiry->is_proven = found->fault != NULL;
+	if (inquiry->is_proven)
+		return true;
+
+	/* If a write finds its rows, it failed on what it does with them. */
+	if (found->before.sqlstate != 0 || (inquiry->can_run && inquiry->is_write))
+		return false;
+	if (!plan_can_cause(statement->last_sqlstate) ||
+		statement->last_sqlstate == inquiry->record->own_sqlstate)
+		return false;
+
+	foreach_ptr(QbOptimization, suspect, inquiry->suspects)
+		if (suspect->state_since <= statement->last_failed)
+			earlier = lappend(earlier, suspect);
+	inquiry->suspects = earlier;
+	return earlier != NIL;
+}
+
+static bool
+is_safe_without(const Inquiry *inquiry, List *hidden)
+{
+	QbComparison *found = compare(inquiry, hidden, !inquiry->is_proven);
+
+	return inquiry->is_proven ? found->fault == NULL
+							  : found->planned && !found->differs;
+}
+
+/* The suspects that the statement must do without. */
+static List *
+find_culprits(const Inquiry *inquiry)
+{
+	List *culprits = inquiry->suspects;
+
+	if (is_safe_without(inquiry, NIL))
+		return NIL;
+	foreach_ptr(QbOptimization, suspect, inquiry->suspects)
+	{
+		List *rest = list_delete_ptr(list_copy(culprits), suspect);
+
+		if (rest != NIL && is_safe_without(inquiry, rest))
+			culprits = rest;
+	}
+	return culprits;
+}
+
+static void
+examine(QbCycle *cycle, void *arg)
+{
+	Inquiry *inquiry = arg;
+	const QbStatement *statement = inquiry->statement;
+	List *culprits = NIL;
+	char *reason;
+
+	inquiry->suspects = list_suspects(cycle, statement);
+	if (inquiry->suspects != NIL)
+	{
+		qb_progress_report(
+			"watching",
+			((QbOptimization *) linitial(inquiry->suspects))->relid, 0);
+		inquiry->comparer = qb_compare_create();
+		gather_evidence(inquiry);
+		if (has_cause(inquiry))
+			culprits = find_culprits(inquiry);
+	}
+	if (culprits == NIL)
+	{
+		inquiry->record->own_sqlstate = statement->last_sqlstate;
+		return;
+	}
+
+	reason =
+		psprintf(inquiry->is_proven
+					 ? "new error: a live call failed with SQLSTATE %s, "
+					   "and its replay fails with it and not without"
+					 : "new error: a live call failed with SQLSTATE %s, "
+					   "and no replay could show that it was not to blame",
+				 unpack_sql_state(statement->last_sqlstate));
+	qb_live_shield(cycle, culprits, statement, reason);
+}
+
+static char *
+file_name(void)
+{
+	return psprintf("%u.failures", MyDatabaseId);
+}
+
+static QbMultimap *
+read_records(void)
+{
+	StringInfo file = qb_statefile_read(file_name(), FILE_VERSION);
+	QbMultimap *records = qb_multimap_create();
+
+	while (file != NULL && file->cursor < file->len)
+	{
+		Record *record = palloc(sizeof(Record));
+
+		record->key = (uint64) pq_getmsgint64(file);
+		record->examined = pq_getmsgint64(file);
+		record->own_sqlstate = (int) pq_getmsgint(file, sizeof(int32));
+		qb_multimap_add(records, record->key, record);
+	}
+	return records;
+}
+
+static Record
+find_record(const QbMultimap *records, const QbStatement *statement)
+{
+	uint64 key = hash_bytes_extended((const unsigned char *) &statement->key,
+									 sizeof(statement->key), 0);
+	List *found = qb_multimap_get(records, key);
+
+	return found != NIL ? *(Record *) linitial(found) : (Record){.key = key};
+}
+
+void
+qb_failure_run(QbCycle *cycle)
+{
+	QbMultimap *records = read_records();
+	StringInfo file = makeStringInfo();
+	bool has_changed = false;
+
+	foreach_ptr(QbStatement, statement, cycle->statements)
+	{
+		Record record;
+		Inquiry inquiry = {.statement = statement, .record = &record};
+
+		if (statement->last_failed == 0)
+			continue;
+		record = find_record(records, statement);
+		if (record.examined != statement->last_failed)
+		{
+			if (!cycle->stopping &&
+				qb_task_run(cycle, examine, &inquiry) == NULL)
+			{
+				record.examined = statement->last_failed;
+				has_changed = true;
+			}
+			else
+				qb_task_wake_soon(cycle);
+		}
+		pq_sendint64(file, record.key);
+		pq_sendint64(file, record.examined);
+		pq_sendint32(file, record.own_sqlstate);
+	}
+	if (has_changed)
+		qb_statefile_write(file_name(), FILE_VERSION, file, LOG);
+}

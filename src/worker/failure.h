@@ -1,0 +1,13 @@
+/*
+ * failure.h
+ *	  Shielding statements that have begun to fail in users' sessions.
+ */
+#ifndef QB_WORKER_FAILURE_H
+#define QB_WORKER_FAILURE_H
+
+#include "worker/task.h"
+
+/* Look into each failure that is new.  Called outside any transaction. */
+extern void qb_failure_run(QbCycle *cycle);
+
+#endif /* QB_WORKER_FAILURE_H */
