@@ -30,5 +30,6 @@ jobs:
     container: postgres:15-bookworm
     steps:
       - uses: actions/checkout@v4
-      - run: apt-get update && apt-get install --yes make
+      - run: apt-get update && apt-get install --yes make pipx
+      - run: PIPX_BIN_DIR=/usr/local/bin pipx install ruff
       - run: make lint
