@@ -100,6 +100,15 @@ is_cancellation(const ErrorData *error)
 			strcmp(error->funcname, "exec_stmt_raise") != 0);
 }
 
+/* That says nothing about the step. */
+static bool
+is_lock_timeout(const ErrorData *error)
+{
+	return error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE &&
+		   error->funcname != NULL &&
+		   strcmp(error->funcname, "ProcessInterrupts") == 0;
+}
+
 bool
 qb_attempt_run(QbAttempt *attempt, void (*step)(void *arg), void *arg)
 {
@@ -138,7 +147,8 @@ qb_attempt_run(QbAttempt *attempt, void (*step)(void *arg), void *arg)
 
 	if (error == NULL)
 		return true;
-	if (is_cancellation(error) && !attempt->timed_out)
+	if ((is_cancellation(error) || is_lock_timeout(error)) &&
+		!attempt->timed_out)
 		ReThrowError(error);
 
 	attempt->sqlstate = error->sqlerrcode;

@@ -21,8 +21,8 @@ typedef struct QbAttempt
 /*
  * Run step(arg) in a subtransaction and the caller's memory context, under
  * SECURITY_RESTRICTED_OPERATION, undoing any setting that it changes.  Returns
- * false if it raised an error or ran out of time.  A cancellation from outside
- * is raised again.  Attempts nest.
+ * false if it raised an error or ran out of time.  A cancellation from
+ * outside, or by lock_timeout, is raised again.  Attempts nest.
  */
 extern bool qb_attempt_run(QbAttempt *attempt, void (*step)(void *arg),
 						   void *arg);

@@ -9,6 +9,7 @@
 #include "catalog/index.h"
 #include "catalog/pg_authid.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_index.h"
 #include "commands/alter.h"
 #include "commands/comment.h"
 #include "miscadmin.h"
@@ -35,6 +36,40 @@ qb_object_is_valid(const QbMark *mark)
 	return current != NULL && current->is_valid;
 }
 
+QbIndexStage
+qb_object_stage(const QbMark *mark, TransactionId *since)
+{
+	HeapTuple tuple =
+		SearchSysCache1(INDEXRELID, ObjectIdGetDatum(mark->object.objectId));
+	Form_pg_index index;
+	QbIndexStage stage;
+
+	if (!HeapTupleIsValid(tuple))
+		return QB_INDEX_GONE;
+	index = (Form_pg_index) GETSTRUCT(tuple);
+	if (index->indisvalid)
+		stage = QB_INDEX_VALID;
+	else if (index->indisready)
+		stage = QB_INDEX_READY;
+	else
+		stage = index->indislive ? QB_INDEX_LIVE : QB_INDEX_DEAD;
+	if (since != NULL)
+		*since = HeapTupleHeaderGetXmin(tuple->t_data);
+	ReleaseSysCache(tuple);
+	return stage;
+}
+
+bool
+qb_object_begin_on(const QbMark *mark, LOCKMODE mode)
+{
+	if (!qb_step_begin_on_object(mark->leaf, &mark->object, mode))
+		return false;
+	if (qb_mark_read(mark->object.classId, mark->object.objectId) != NULL)
+		return true;
+	qb_step_commit();
+	return false;
+}
+
 static const char *
 object_type(const QbMark *mark)
 {
@@ -44,9 +79,7 @@ object_type(const QbMark *mark)
 void
 qb_object_drop(const QbMark *mark, int flags)
 {
-	bool concurrently = (flags & PERFORM_DELETION_CONCURRENTLY) != 0;
-	MemoryContext context = CurrentMemoryContext;
-	ObjectAddresses *objects = new_object_addresses();
+	bool concurrently = (flags & PERFORM_DELETION_CONCURRENT_LOCK) != 0;
 
 	/* The table before its index, as everywhere in the server. */
 	LockRelationOid(mark->leaf, qb_object_is_index(mark) && !concurrently
@@ -59,11 +92,8 @@ qb_object_drop(const QbMark *mark, int flags)
 						 concurrently ? "CONCURRENTLY " : "",
 						 getObjectIdentity(&mark->object, false)));
 
-	/* performDeletion() would lock the index strongly whatever the flags. */
-	add_exact_object_address(&mark->object, objects);
-	performMultipleDeletions(objects, DROP_RESTRICT,
-							 flags | PERFORM_DELETION_INTERNAL);
-	MemoryContextSwitchTo(context);
+	performDeletion(&mark->object, DROP_RESTRICT,
+					flags | PERFORM_DELETION_INTERNAL);
 	CommandCounterIncrement();
 }
 

@@ -5,22 +5,25 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/pg_class.h"
 #include "miscadmin.h"
 #include "nodes/parsenodes.h"
 #include "parser/parser.h"
 #include "storage/latch.h"
 #include "storage/lmgr.h"
+#include "utils/inval.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 #include "utils/wait_event.h"
 
 #include "base/table.h"
+#include "build/repack.h"
 #include "build/step.h"
 
 #define QB_LOCK_PATIENCE_MS 2000
 
-static void
-start_transaction(void)
+void
+qb_step_begin_without_snapshot(void)
 {
 	MemoryContext context = CurrentMemoryContext;
 
@@ -32,7 +35,7 @@ start_transaction(void)
 void
 qb_step_begin(void)
 {
-	start_transaction();
+	qb_step_begin_without_snapshot();
 	PushActiveSnapshot(GetTransactionSnapshot());
 }
 
@@ -51,22 +54,40 @@ qb_step_commit(void)
 void
 qb_step_sleep(long milliseconds)
 {
+	InvalidateCatalogSnapshot();
 	(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
 					 milliseconds, PG_WAIT_EXTENSION);
 	ResetLatch(MyLatch);
 	CHECK_FOR_INTERRUPTS();
 }
 
-bool
-qb_step_begin_on(Oid leaf)
+static bool
+try_to_lock(const ObjectAddress *object, LOCKMODE mode)
 {
-	start_transaction();
+	LOCKTAG tag;
 
+	if (object->classId == RelationRelationId)
+		return ConditionalLockRelationOid(object->objectId, mode);
+
+	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, object->classId, object->objectId,
+					   0);
+	if (LockAcquire(&tag, mode, false, true) == LOCKACQUIRE_NOT_AVAIL)
+		return false;
+	AcceptInvalidationMessages();
+	return true;
+}
+
+bool
+qb_step_begin_on_object(Oid leaf, const ObjectAddress *object, LOCKMODE mode)
+{
 	/* To queue would hold up those behind us, and cancel an autovacuum. */
-	for (int waited_ms = 0;
-		 !ConditionalLockRelationOid(leaf, ShareUpdateExclusiveLock);
-		 waited_ms += QB_POLL_INTERVAL_MS)
+	for (int waited_ms = 0;; waited_ms += QB_POLL_INTERVAL_MS)
 	{
+		qb_step_begin_without_snapshot();
+		if (ConditionalLockRelationOid(leaf, ShareUpdateExclusiveLock) &&
+			(object == NULL || try_to_lock(object, mode)))
+			break;
+
 		if (waited_ms >= QB_LOCK_PATIENCE_MS)
 		{
 			char *name = qb_table_name(leaf);
@@ -77,6 +98,7 @@ qb_step_begin_on(Oid leaf)
 					errmsg("could not lock table %s", name),
 					errdetail("A vacuum or a schema change is using it."));
 		}
+		qb_step_commit();
 		qb_step_sleep(QB_POLL_INTERVAL_MS);
 	}
 
@@ -85,8 +107,19 @@ qb_step_begin_on(Oid leaf)
 		qb_step_commit();
 		return false;
 	}
+	if (qb_repack_is_under_way(leaf))
+		ereport(
+			ERROR, errcode(ERRCODE_LOCK_NOT_AVAILABLE),
+			errmsg("cannot change table %s while pg_repack is at work on it",
+				   qb_table_name(leaf)));
 	PushActiveSnapshot(GetTransactionSnapshot());
 	return true;
+}
+
+bool
+qb_step_begin_on(Oid leaf)
+{
+	return qb_step_begin_on_object(leaf, NULL, NoLock);
 }
 
 Node *

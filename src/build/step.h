@@ -5,21 +5,28 @@
 #ifndef QB_BUILD_STEP_H
 #define QB_BUILD_STEP_H
 
+#include "catalog/objectaddress.h"
+
 #define QB_POLL_INTERVAL_MS 20
 
 /*
- * Start a transaction with a snapshot, or commit it.  Both leave the current
+ * Start a transaction, or commit it.  These leave the current
  * memory context as it is, so that what a step allocates outlives it.
  */
 extern void qb_step_begin(void);
+extern void qb_step_begin_without_snapshot(void);
 extern void qb_step_commit(void);
 
 /*
  * Begin with the table locked against DDL and vacuum, but not against reads or
  * writes.  Returns false, in no transaction, if the table is gone; raises
- * ERRCODE_LOCK_NOT_AVAILABLE if it stays busy.
+ * ERRCODE_LOCK_NOT_AVAILABLE if it stays busy, or is being repacked.
  */
 extern bool qb_step_begin_on(Oid leaf);
+
+/* The same, with an index or statistics object on it locked too. */
+extern bool qb_step_begin_on_object(Oid leaf, const ObjectAddress *object,
+									LOCKMODE mode);
 
 extern void qb_step_sleep(long milliseconds);
 

@@ -13,12 +13,16 @@
 #include "base/compat.h"
 #include "base/settings.h"
 #include "build/build.h"
+#include "build/wait.h"
 #include "worker/cycle.h"
 #include "worker/job.h"
 #include "worker/leaves.h"
 #include "worker/links.h"
 #include "worker/trial.h"
 #include "workload/store.h"
+
+/* How long run() waits for one transaction before it leaves work undone. */
+#define RUN_PATIENCE_MS 20000
 
 #define STATE_BIT(state) (1 << (state))
 
@@ -280,6 +284,8 @@ qb_job_run(const QbJob *job)
 		return 0;
 	if (job->kind == QB_JOB_RUN || job->kind == QB_JOB_APPLY)
 		require_mode();
+	if (job->kind == QB_JOB_RUN)
+		qb_wait_set_patience(RUN_PATIENCE_MS);
 
 	context = AllocSetContextCreate(outer, "query_booster job",
 									ALLOCSET_DEFAULT_SIZES);

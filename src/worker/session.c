@@ -17,6 +17,12 @@
 #include "capture/capture.h"
 #include "worker/session.h"
 
+/*
+ * A lock is waited for in mid-step, with a snapshot and other locks that hold
+ * vacuum back.  So the step fails instead, and is tried again later.
+ */
+#define LOCK_TIMEOUT "150ms"
+
 static const struct
 {
 	const char *name;
@@ -45,7 +51,6 @@ static const struct
 	{"idle_in_transaction_session_timeout", "0"},
 	{"idle_session_timeout", "0"},
 	{"IntervalStyle", "postgres"},
-	{"lock_timeout", "0"},
 	{"quote_all_identifiers", "off"},
 	{"row_security", "on"},
 	{"search_path", "pg_catalog, pg_temp"},
@@ -77,5 +82,8 @@ qb_session_open(Oid database)
 	StartTransactionCommand();
 	override("role", "none");
 	override("client_encoding", GetDatabaseEncodingName());
+
+	/* This beats the database's setting, but lets a step set its own. */
+	SetConfigOption("lock_timeout", LOCK_TIMEOUT, PGC_SUSET, PGC_S_SESSION);
 	CommitTransactionCommand();
 }

@@ -45,7 +45,7 @@ sub make_work
 sub wait_for_worker_to_wait
 {
 	wait_until($node, q{SELECT count(*) = 1 FROM pg_stat_activity
-		WHERE backend_type = 'query_booster worker' AND wait_event = 'virtualxid'});
+		WHERE backend_type = 'query_booster worker' AND query = 'waiting for other transactions'});
 	return;
 }
 
@@ -85,7 +85,7 @@ resume($node);
 like(finish($run), qr/gave way/, 'the caller is told why');
 cmp_ok(yields(), '>=', 1, 'status() counts it');
 
-# The build waits for a writer, which then wants a lock that the build holds.
+# The build waits for a writer, which then wants the table to itself.
 make_work();
 $holder->query_safe('BEGIN; INSERT INTO t VALUES (0, 0)');
 $run = send_off('CALL query_booster.run()');
@@ -93,8 +93,8 @@ wait_for_worker_to_wait();
 is(sql('SELECT step FROM query_booster.progress()'), 'waiting for other transactions',
 	"progress() follows the server's counters");
 my (undef, $failed) = $holder->query('ALTER TABLE t ADD COLUMN b int; COMMIT');
-is($failed, 0, 'the user does not lose the deadlock');
-like(finish($run), qr/gave way/, '... because the worker gave way');
+is($failed, 0, 'the user does not lose a deadlock');
+like(finish($run), qr/is active/, '... because the worker waits without a lock');
 
 # A user's concurrent build waits for the worker's snapshot, on no table of ours.
 make_work();
