@@ -17,6 +17,12 @@
  */
 extern int qb_build_create(const QbOptimization *optimization);
 
+/*
+ * Why qb_build_create() would now refuse the index as unsafe, or NULL.  Also
+ * NULL if that cannot be told at the moment.  Needs a transaction.
+ */
+extern const char *qb_build_objection(const QbOptimization *optimization);
+
 /* Replace an active index by a fresh copy, with no gap in service. */
 extern void qb_build_refresh(const QbOptimization *optimization);
 

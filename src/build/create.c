@@ -38,8 +38,10 @@
 #include "base/progress.h"
 #include "base/table.h"
 #include "build/build.h"
+#include "build/concurrently.h"
 #include "build/object.h"
 #include "build/step.h"
+#include "registry/key_wrapper.h"
 #include "registry/verdict.h"
 
 /* One object to be created on one leaf. */
@@ -115,14 +117,22 @@ append_column_name(StringInfo names, Oid leaf, const char *column,
 }
 
 /* Run the step, which analyzes piece->sql, as the table's owner. */
+static bool
+try_as_owner(QbAttempt *attempt, QbPiece *piece, void (*step)(void *piece))
+{
+	attempt->role = qb_table_owner(piece->leaf);
+	(void) set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET,
+							 PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0, false);
+	return qb_attempt_run(attempt, step, piece);
+}
+
+/* The same, but raise unless the definition suits the table and is safe. */
 static void
 analyze_as_owner(QbPiece *piece, void (*step)(void *piece))
 {
-	QbAttempt attempt = {.role = qb_table_owner(piece->leaf)};
+	QbAttempt attempt = {0};
 
-	(void) set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET,
-							 PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0, false);
-	if (!qb_attempt_run(&attempt, step, piece))
+	if (!try_as_owner(&attempt, piece, step))
 		ereport(ERROR, errcode(attempt.sqlstate),
 				errmsg("the definition does not suit table %s",
 					   qb_table_name(piece->leaf)),
@@ -137,10 +147,13 @@ static void
 analyze_index(void *arg)
 {
 	QbPiece *piece = arg;
-	IndexStmt *statement = transformIndexStmt(
+	IndexStmt *statement;
+
+	piece->sql = psprintf("CREATE INDEX ON %s %s", qb_table_name(piece->leaf),
+						  piece->definition);
+	statement = transformIndexStmt(
 		piece->leaf, (IndexStmt *) qb_step_parse(piece->sql, T_IndexStmt),
 		piece->sql);
-
 	piece->statement = (Node *) statement;
 	piece->objection = qb_fit_check_index(piece->leaf, statement);
 }
@@ -181,14 +194,12 @@ lock_ancestors(Oid leaf)
 static bool
 create_index(QbPiece *piece)
 {
-	MemoryContext context = CurrentMemoryContext;
 	char *table = qb_table_name(piece->leaf);
 	Oid tablespace = get_rel_tablespace(piece->leaf);
 	StringInfo columns = makeStringInfo();
 	IndexStmt *statement;
 	bool has_expressions = false;
 
-	piece->sql = psprintf("CREATE INDEX ON %s %s", table, piece->definition);
 	lock_ancestors(piece->leaf);
 	analyze_as_owner(piece, analyze_index);
 
@@ -204,16 +215,14 @@ create_index(QbPiece *piece)
 	statement->tableSpace = get_tablespace_name(
 		OidIsValid(tablespace) ? tablespace : MyDatabaseTableSpace);
 	statement->concurrent = true;
+	qb_key_wrapper_apply(piece->leaf, statement);
 
 	qb_step_log(psprintf("CREATE INDEX CONCURRENTLY %s ON %s %s",
 						 quote_identifier(statement->idxname), table,
 						 piece->definition));
 	qb_progress_stop_point("build_locked");
 
-	/* It turns into the table's owner itself, in each of its transactions. */
-	DefineIndex(piece->leaf, statement, InvalidOid, InvalidOid, InvalidOid, -1,
-				false, false, true, false, true);
-	MemoryContextSwitchTo(context);
+	qb_concurrently_build(piece->leaf, statement);
 	qb_progress_stop_point("build_uncommitted");
 	return has_expressions && !piece->is_overflow;
 }
@@ -342,6 +351,8 @@ create_piece(QbPiece *piece)
 		 kind == QB_KIND_PARTIAL))
 		fill_visibility_map(piece->leaf);
 
+	if (kind != QB_KIND_STATISTICS)
+		qb_concurrently_await_turn(piece->leaf);
 	qb_progress_stop_point("build_start");
 	if (!qb_step_begin_on(piece->leaf))
 		return false;
@@ -452,6 +463,33 @@ qb_build_create(const QbOptimization *optimization)
 {
 	Assert(QB_KIND_HAS_OBJECTS(optimization->kind));
 	return for_each_piece(optimization, create_if_missing);
+}
+
+const char *
+qb_build_objection(const QbOptimization *optimization)
+{
+	const char *definitions[] = {optimization->definition,
+								 optimization->overflow_definition};
+	const QbMark *mark;
+
+	/* The partitions have the same columns, so one speaks for all. */
+	if (optimization->marks == NIL)
+		return NULL;
+	mark = linitial(optimization->marks);
+	if (!ConditionalLockRelationOid(mark->leaf, AccessShareLock) ||
+		qb_table_name(mark->leaf) == NULL)
+		return NULL;
+
+	for (size_t i = 0; i < lengthof(definitions) && definitions[i]; i++)
+	{
+		QbPiece piece = {optimization, mark->leaf, i > 0, definitions[i]};
+		QbAttempt attempt = {0};
+
+		if (try_as_owner(&attempt, &piece, analyze_index) &&
+			piece.objection != NULL)
+			return piece.objection;
+	}
+	return NULL;
 }
 
 void

@@ -1,14 +1,12 @@
 /*
  * renew.c
- *	  Rebuilding an index that has bloated or decayed.
+ *	  Rebuilding an index that has bloated or decayed, or is of an older make.
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "access/itup.h"
-#include "catalog/pg_index.h"
+#include "access/relation.h"
 #include "utils/lsyscache.h"
-#include "utils/syscache.h"
 #include "utils/timestamp.h"
 
 #include "base/compat.h"
@@ -16,6 +14,7 @@
 #include "base/table.h"
 #include "build/brakes.h"
 #include "build/build.h"
+#include "registry/key_wrapper.h"
 #include "registry/mark.h"
 #include "worker/leaves.h"
 #include "worker/renew.h"
@@ -32,21 +31,20 @@ static double
 packed_bytes(const QbMark *mark)
 {
 	Oid index = mark->object.objectId;
-	HeapTuple tuple = SearchSysCache1(INDEXRELID, ObjectIdGetDatum(index));
-	Form_pg_index form;
+	Relation relation = qb_leaves_open_if_free(index);
 	int width = sizeof(IndexTupleData);
 
-	if (!HeapTupleIsValid(tuple))
-		return 0;
-	form = (Form_pg_index) GETSTRUCT(tuple);
-	for (AttrNumber i = 1; i <= form->indnatts; i++)
+	if (relation == NULL)
+		return (double) qb_table_file_bytes(index);
+	for (int i = 0; i < IndexRelationGetNumberOfAttributes(relation); i++)
 	{
-		int known = get_attavgwidth(mark->leaf, form->indkey.values[i - 1]);
+		int known =
+			get_attavgwidth(mark->leaf, qb_key_wrapper_column(relation, i));
 
 		width +=
-			known > 0 ? known : get_typavgwidth(get_atttype(index, i), -1);
+			known > 0 ? known : get_typavgwidth(get_atttype(index, i + 1), -1);
 	}
-	ReleaseSysCache(tuple);
+	relation_close(relation, AccessShareLock);
 	return qb_table_catalog_rows(index) *
 		   (MAXALIGN(width) + sizeof(ItemIdData));
 }
@@ -77,35 +75,65 @@ rebuild(QbCycle *cycle, void *optimization)
 }
 
 static bool
-renew(QbCycle *cycle, QbOptimization *optimization)
+is_unwrapped(const QbCycle *cycle, const QbOptimization *optimization)
 {
+	foreach_ptr(QbMark, mark, qb_mark_list_for(optimization))
+	{
+		if (mark->is_valid && mark->state == QB_STATE_ACTIVE &&
+			!qb_key_wrapper_is_on(mark->object.objectId))
+			return true;
+	}
+	return false;
+}
 
+/* Returns whether the test held, and the index was rebuilt. */
+static bool
+renew(QbCycle *cycle, QbOptimization *optimization,
+	  bool (*test)(const QbCycle *, const QbOptimization *))
+{
 	bool wanted;
+	bool held_back;
 
 	qb_step_begin();
-	wanted = is_worn(cycle, optimization) &&
-			 qb_brakes_check(optimization->relid,
-							 qb_mark_bytes(optimization)) == NULL;
+	wanted = test(cycle, optimization);
+	held_back = wanted && qb_brakes_check(optimization->relid,
+										  qb_mark_bytes(optimization)) != NULL;
 	qb_step_commit();
-	if (!wanted || !qb_task_is_due(cycle, optimization))
+	if (held_back)
+		qb_task_wake_soon(cycle);
+	if (!wanted || held_back || !qb_task_is_due(cycle, optimization))
 		return false;
 
-	if (qb_task_run(cycle, rebuild, optimization) != NULL)
-	{
-		/* A change of state would publish the copy that was left. */
+	if (qb_task_run(cycle, rebuild, optimization) == NULL)
+		return true;
 
-		qb_task_back_off(cycle, optimization);
-		if (!qb_task_sweep(cycle))
-			cycle->stopping = true;
+	/* A change of state would publish the copy that was left. */
+	qb_task_back_off(cycle, optimization);
+	if (!qb_task_sweep(cycle))
+		cycle->stopping = true;
+	return false;
+}
+
+static bool
+renew_worn(QbCycle *cycle, QbOptimization *optimization)
+{
+	if (!renew(cycle, optimization, is_worn))
 		return false;
-	}
-
 	optimization->last_measured = GetCurrentTimestamp();
 	qb_task_decide(cycle, optimization, QB_STATE_ACTIVE,
 				   optimization->kind == QB_KIND_BRIN
 					   ? "rebuilt, since its summaries had decayed"
 					   : "rebuilt, since it was bloated");
 	return true;
+}
+
+void
+qb_renew_if_unwrapped(QbCycle *cycle, QbOptimization *optimization)
+{
+	if (renew(cycle, optimization, is_unwrapped))
+		qb_task_decide(cycle, optimization, QB_STATE_ACTIVE,
+					   "rebuilt, so that schema tools cannot take it for one "
+					   "of yours");
 }
 
 bool
@@ -116,6 +144,6 @@ qb_renew_if_worn(QbCycle *cycle, List *objects, List *used)
 	foreach_ptr(QbOptimization, optimization, objects)
 		if (cycle->may_change && !cycle->stopping &&
 			list_member_int(used, optimization->id))
-			renewed |= renew(cycle, optimization);
+			renewed |= renew_worn(cycle, optimization);
 	return renewed;
 }

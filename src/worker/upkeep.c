@@ -16,12 +16,14 @@
 #include "base/table.h"
 #include "build/brakes.h"
 #include "build/build.h"
+#include "build/repack.h"
 #include "registry/mark.h"
 #include "worker/leaves.h"
 #include "worker/links.h"
 #include "worker/lock_room.h"
 #include "worker/ordering.h"
 #include "worker/redundant.h"
+#include "worker/renew.h"
 #include "worker/standby.h"
 #include "worker/track.h"
 #include "worker/upkeep.h"
@@ -287,6 +289,28 @@ extend(QbCycle *cycle, void *arg)
 		qb_task_decide(cycle, optimization, QB_STATE_ACTIVE, NULL);
 }
 
+/*
+ * An earlier release may have built what we now know to lose rows or to show
+ * values.  That goes in any mode, and whoever asked for it.
+ */
+static bool
+retire_if_unsafe(QbCycle *cycle, QbOptimization *optimization)
+{
+	const char *objection;
+
+	qb_step_begin();
+	objection = qb_build_objection(optimization);
+	qb_step_commit();
+	if (objection == NULL)
+		return false;
+
+	optimization->by_person = false;
+	qb_task_retire(cycle, optimization, QB_STATE_EXPIRED,
+				   psprintf("it is not safe to keep: %s", objection));
+	qb_task_reconsider(cycle, optimization);
+	return true;
+}
+
 static void
 look_after(QbCycle *cycle, void *arg)
 {
@@ -294,17 +318,29 @@ look_after(QbCycle *cycle, void *arg)
 	List *served = qb_links_served(cycle, optimization);
 	bool may_retire = cycle->may_change && !optimization->by_person;
 	char *users_index = NULL;
+	bool is_index = QB_KIND_IS_INDEX(optimization->kind);
 	bool partitioned;
+	bool repacking;
 
 	count_savings(cycle, optimization, served);
+	if (is_index && retire_if_unsafe(cycle, optimization))
+		return;
+
 	qb_step_begin();
 	note_use(cycle, optimization, served);
 	partitioned =
 		get_rel_relkind(optimization->relid) == RELKIND_PARTITIONED_TABLE;
-	if (may_retire && QB_KIND_IS_INDEX(optimization->kind))
+	if (may_retire && is_index)
 		users_index = qb_redundant_find(optimization);
+	repacking = qb_repack_obstacle(optimization->relid) != NULL;
 	qb_step_commit();
 
+	/* Its working copy of our index looks like one of the user's. */
+	if (repacking)
+	{
+		qb_task_wake_soon(cycle);
+		return;
+	}
 	if (users_index != NULL)
 	{
 		qb_task_retire(cycle, optimization, QB_STATE_SUPERSEDED,
@@ -315,11 +351,14 @@ look_after(QbCycle *cycle, void *arg)
 		(may_retire && retire_if_idle(cycle, optimization, served)))
 		return;
 
+	if (is_index)
+		qb_renew_if_unwrapped(cycle, optimization);
+
 	/* Creating a partition records no statement, so nothing else wakes us. */
 	if (partitioned)
 		qb_task_wake_soon(cycle);
 	if (partitioned && QB_KIND_HAS_OBJECTS(optimization->kind) &&
-		qb_task_is_due(cycle, optimization) &&
+		!cycle->stopping && qb_task_is_due(cycle, optimization) &&
 		qb_task_run(cycle, extend, optimization) != NULL)
 		qb_task_back_off(cycle, optimization);
 }

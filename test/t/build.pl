@@ -130,9 +130,10 @@ subtest 'statistics, expressions and row-level security' => sub {
 			  FROM pg_stats_ext WHERE tablename = 'p2'}),
 		'{a,b}|keeper|t',
 		'safe statistics are computed, and belong to the table\'s owner');
-	is( sql(q{SELECT string_agg(pg_get_indexdef(indexrelid, 1, true), ' ' ORDER BY indexrelid)
+	is( sql(q{SELECT string_agg(substring(pg_get_indexdef(indexrelid, 1, true), '\w+\(b[:\w]*\)'),
+								' ' ORDER BY indexrelid), count(indpred)
 			  FROM pg_index WHERE indrelid = 'closed.p2'::regclass}),
-		'lower(b::text) b',
+		'lower(b::text) ROW(b)|0',
 		'no predicate shows a value under row-level security');
 	is(sql("SELECT n_distinct FROM pg_stats WHERE tablename LIKE 'qb_p2%'"),
 		10, 'an indexed expression has statistics');
@@ -145,7 +146,7 @@ subtest 'statistics, expressions and row-level security' => sub {
 	$caller->query_until(qr/calling/,
 		"\\echo calling\nCALL query_booster.revert(1);\n");
 	wait_until($node,
-		"SELECT count(*) = 1 FROM pg_locks WHERE locktype = 'virtualxid' AND NOT granted");
+		"SELECT count(*) = 1 FROM pg_stat_activity WHERE query = 'waiting for other transactions'");
 	is(sql('SELECT count(*) FROM pg_statistic_ext'), 3, 'statistics outlast a dump');
 	$dump->quit;
 	$caller->quit;

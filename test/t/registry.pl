@@ -92,7 +92,7 @@ sql('ALTER TABLE orders RENAME TO sales; ALTER TABLE sales RENAME product TO ite
 unlink $journal;
 send_lookups($node, 'customer', 'sales');
 run_cycle($node);
-is(sql(q{SELECT count(*) FROM pg_indexes WHERE indexdef LIKE '%sales%(customer)'}),
+is(sql(q{SELECT count(*) FROM pg_indexes WHERE indexdef LIKE '%sales%(customer)%'}),
 	0, 'a ban holds after a rename, with no journal');
 sql('ALTER TABLE sales RENAME item TO article');
 run_cycle($node);
@@ -114,14 +114,16 @@ my $migrated = tune_column($node, 'id', 'sales');
 sql('ALTER TABLE sales ALTER id TYPE bigint; ANALYZE sales');
 is(tune_column($node, 'id', 'sales'), $migrated, 'one lost to a migration is');
 
-# Marks as a pair of indexes and two partitions would have them.
+# Marks as a pair of indexes and two partitions would have them.  In mode
+# auto these would be rebuilt.
+set_config($node, 'query_booster.mode' => 'recommend');
 sql(q{
 	CREATE TABLE parted (a int, b int) PARTITION BY LIST (a);
 	CREATE TABLE part1 PARTITION OF parted FOR VALUES IN (1);
 	CREATE TABLE loose (LIKE parted);
 	CREATE INDEX qb_part1 ON part1 (b);
-	CREATE INDEX qb_main ON loose (a) WHERE b < 5;
-	CREATE INDEX qb_overflow ON loose (b) WHERE NOT b < 5;
+	CREATE INDEX qb_main ON loose (a) WHERE b IS NULL;
+	CREATE INDEX qb_overflow ON loose (b) WHERE b IS NOT NULL;
 	COMMENT ON INDEX qb_part1 IS 'query_booster v1 active btree id=1';
 	COMMENT ON INDEX qb_main IS 'query_booster v1 active btree id=1';
 	COMMENT ON INDEX qb_overflow IS 'query_booster v1 active btree id=1 overflow'});
@@ -140,6 +142,7 @@ is(sql("SELECT count(*) FROM pg_indexes WHERE tablename = 'loose'"),
 is(sql("SELECT obj_description('qb_part1'::regclass) IS NULL") . state_of($node, 1),
 	'tkept', 'an adopted index loses its mark');
 sql('DROP TABLE parted, loose');
+set_config($node, 'query_booster.mode' => 'auto');
 
 my $ledger = sql("SELECT obj_description('query_booster'::regnamespace, 'pg_namespace')");
 sql("COMMENT ON SCHEMA query_booster IS 'query_booster v2 who knows'");
