@@ -24,12 +24,14 @@
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
+#include "utils/timestamp.h"
 
 #include "base/compat.h"
 #include "base/statefile.h"
 #include "build/object.h"
 #include "worker/guard.h"
 #include "worker/guard_internal.h"
+#include "worker/slot.h"
 #include "worker/worker.h"
 #include "workload/store.h"
 
@@ -43,6 +45,11 @@ typedef struct QbGuardState
 
 static ProcessUtility_hook_type prev_utility_hook = NULL;
 
+static QbLike *current_like;
+
+/* This transaction has made an index that one of ours may give way to. */
+static bool wants_cycle;
+
 static bool
 is_guarded(const Node *statement)
 {
@@ -53,12 +60,12 @@ is_guarded(const Node *statement)
 		case T_AlterTableStmt:
 		case T_ClusterStmt:
 		case T_CommentStmt:
-		case T_CreateStatsStmt:
 		case T_CreatedbStmt:
 		case T_DropOwnedStmt:
 		case T_DropStmt:
 		case T_DropdbStmt:
 		case T_IndexStmt:
+		case T_LockStmt:
 		case T_RenameStmt:
 			return !XactReadOnly && !IsInParallelMode() && !IsBinaryUpgrade;
 		default:
@@ -92,23 +99,11 @@ vacate_database(const char *name)
 	return database;
 }
 
-/*
- * What CREATE TABLE (LIKE) copies is the user's, even if named qb_something.
- */
-static void
-remove_copied_mark(char **comment)
-{
-	if (*comment != NULL && qb_mark_is_mark(*comment))
-		*comment = NULL;
-}
-
 static void
 before_index(IndexStmt *statement, QbGuardState *state)
 {
 	Oid relid;
 
-	if (statement->transformed && statement->idxname == NULL)
-		remove_copied_mark(&statement->idxcomment);
 	if (statement->concurrent || !statement->relation->inh)
 		return;
 
@@ -131,8 +126,6 @@ before_statement(Node *statement, QbGuardState *state)
 			qb_guard_before_alter_table((AlterTableStmt *) statement);
 	else if (IsA(statement, IndexStmt))
 		before_index((IndexStmt *) statement, state);
-	else if (IsA(statement, CreateStatsStmt))
-		remove_copied_mark(&((CreateStatsStmt *) statement)->stxcomment);
 	else if (IsA(statement, ClusterStmt) &&
 			 ((ClusterStmt *) statement)->indexname != NULL)
 		state->adoptable = qb_mark_list(RangeVarGetRelid(
@@ -252,10 +245,37 @@ after_rename(const RenameStmt *statement)
 }
 
 static void
+note_new_index(const RangeVar *table)
+{
+	wants_cycle |=
+		qb_guard_marks_under(RangeVarGetRelid(table, NoLock, true)) != NIL;
+}
+
+/* Any earlier, and the cycle might not see the user's index. */
+static void
+ask_for_cycle(XactEvent event, void *arg)
+{
+	if (event == XACT_EVENT_COMMIT && wants_cycle)
+	{
+		QbReport report = {.database = MyDatabaseId,
+						   .due = GetCurrentTimestamp()};
+
+		LWLockAcquire(qb_slot_lock, LW_EXCLUSIVE);
+		qb_slot_report(&report);
+		LWLockRelease(qb_slot_lock);
+	}
+	if (event != XACT_EVENT_PRE_COMMIT)
+		wants_cycle = false;
+}
+
+static void
 after_statement(Node *statement, const QbGuardState *state)
 {
 	CommandCounterIncrement();
-	qb_guard_give_up_adopted(state->adoptable);
+	qb_guard_give_up_adopted(state->adoptable,
+							 IsA(statement, AlterTableStmt) &&
+								 ((AlterTableStmt *) statement)->objtype ==
+									 OBJECT_INDEX);
 
 	if (IsA(statement, AlterTableStmt))
 	{
@@ -263,10 +283,16 @@ after_statement(Node *statement, const QbGuardState *state)
 		PushActiveSnapshot(GetTransactionSnapshot());
 		qb_guard_after_alter_table((AlterTableStmt *) statement);
 		PopActiveSnapshot();
+		if (qb_guard_adds_constraint((AlterTableStmt *) statement))
+			note_new_index(((AlterTableStmt *) statement)->relation);
 	}
 	else if (IsA(statement, AlterTableMoveAllStmt) &&
 			 ((AlterTableMoveAllStmt *) statement)->objtype != OBJECT_INDEX)
 		qb_guard_after_move_all();
+	else if (IsA(statement, IndexStmt))
+		note_new_index(((IndexStmt *) statement)->relation);
+	else if (IsA(statement, LockStmt))
+		qb_guard_after_lock((LockStmt *) statement);
 	else if (IsA(statement, CommentStmt))
 		after_comment((CommentStmt *) statement);
 	else if (IsA(statement, RenameStmt))
@@ -286,15 +312,40 @@ guard_utility(PlannedStmt *planned, const char *text, bool read_only_tree,
 			  QueryEnvironment *environment, DestReceiver *destination,
 			  QueryCompletion *completion)
 {
+	ProcessUtility_hook_type run = prev_utility_hook != NULL
+									   ? prev_utility_hook
+									   : standard_ProcessUtility;
+	QbLike *outer_like = current_like;
+	QbLike like = {0};
 	QbGuardState state = {0};
 	bool guarded = is_guarded(planned->utilityStmt);
+
+	if (outer_like != NULL && context == PROCESS_UTILITY_SUBCOMMAND &&
+		qb_guard_like_skips(outer_like, planned->utilityStmt))
+		return;
+
+	/* The server notes each LIKE's table in the tree that it is given. */
+	if (read_only_tree && qb_guard_like_clauses(planned->utilityStmt) != NIL)
+	{
+		planned = copyObject(planned);
+		read_only_tree = false;
+	}
+	like.clauses = qb_guard_like_clauses(planned->utilityStmt);
 
 	if (guarded)
 		before_statement(planned->utilityStmt, &state);
 
-	(prev_utility_hook != NULL ? prev_utility_hook : standard_ProcessUtility)(
-		planned, text, read_only_tree, context, parameters, environment,
-		destination, completion);
+	current_like = like.clauses != NIL ? &like : NULL;
+	PG_TRY();
+	{
+		run(planned, text, read_only_tree, context, parameters, environment,
+			destination, completion);
+	}
+	PG_FINALLY();
+	{
+		current_like = outer_like;
+	}
+	PG_END_TRY();
 
 	if (guarded)
 		after_statement(planned->utilityStmt, &state);
@@ -305,4 +356,5 @@ qb_guard_init(void)
 {
 	prev_utility_hook = ProcessUtility_hook;
 	ProcessUtility_hook = guard_utility;
+	RegisterXactCallback(ask_for_cycle, NULL);
 }

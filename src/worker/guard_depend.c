@@ -21,6 +21,7 @@
 
 #include "base/compat.h"
 #include "build/object.h"
+#include "build/remains.h"
 #include "worker/guard_internal.h"
 
 void
@@ -72,6 +73,7 @@ drop_if_ours(const FormData_pg_depend *dependent)
 void
 qb_guard_clear_column(Oid relid, AttrNumber column)
 {
+	qb_remains_mark(relid);
 	foreach_ptr(FormData_pg_depend, dependent,
 				list_dependents(RelationRelationId, relid))
 	{

@@ -9,8 +9,10 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/xact.h"
 #include "catalog/index.h"
 #include "catalog/namespace.h"
+#include "catalog/partition.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_index.h"
 #include "catalog/pg_inherits.h"
@@ -19,17 +21,18 @@
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
 #include "advise/fit.h"
 #include "base/compat.h"
 #include "base/table.h"
 #include "build/object.h"
+#include "build/repack.h"
 #include "worker/guard_internal.h"
 
-/* The marks of our objects on the table's leaves. */
-static List *
-marks_under(Oid relid)
+List *
+qb_guard_marks_under(Oid relid)
 {
 	List *marks = NIL;
 
@@ -43,7 +46,7 @@ marks_under(Oid relid)
 static void
 drop_all_under(Oid relid)
 {
-	foreach_ptr(QbMark, mark, marks_under(relid))
+	foreach_ptr(QbMark, mark, qb_guard_marks_under(relid))
 	{
 		qb_object_drop(mark, 0);
 	}
@@ -93,7 +96,7 @@ marks_of_attached(const PartitionCmd *command)
 
 	if (get_rel_relkind(partition) == RELKIND_INDEX)
 		partition = IndexGetRelation(partition, true);
-	return marks_under(partition);
+	return qb_guard_marks_under(partition);
 }
 
 static Oid
@@ -166,7 +169,7 @@ qb_guard_before_partitioned_index(const IndexStmt *statement)
 	List *marks;
 
 	(void) find_all_inheritors(relid, ShareLock, NULL);
-	marks = marks_under(relid);
+	marks = qb_guard_marks_under(relid);
 	foreach_ptr(QbMark, mark, marks)
 	{
 		if (!mark->is_valid)
@@ -175,19 +178,41 @@ qb_guard_before_partitioned_index(const IndexStmt *statement)
 	return marks;
 }
 
+/* Give it the name that the server would have given a new one. */
+static void
+name_after_parent(const QbMark *mark)
+{
+	Oid index = mark->object.objectId;
+	Oid parent = get_partition_parent(index, true);
+	StringInfo columns = makeStringInfo();
+	const char *column;
+
+	for (AttrNumber i = 1; (column = get_attname(parent, i, true)); i++)
+		appendStringInfo(columns, "%s%s", i > 1 ? "_" : "", column);
+	RenameRelationInternal(index,
+						   ChooseRelationName(get_rel_name(mark->leaf),
+											  columns->data, "idx",
+											  get_rel_namespace(index), false),
+						   true, true);
+	CommandCounterIncrement();
+}
+
 /*
  * The user relies on an index that is part of theirs, or orders their table.
  */
 void
-qb_guard_give_up_adopted(List *marks)
+qb_guard_give_up_adopted(List *marks, bool was_named)
 {
 	foreach_ptr(QbMark, mark, marks)
 	{
 		Oid index = mark->object.objectId;
 
-		if (qb_object_is_index(mark) && mark->is_valid &&
-			(get_rel_relispartition(index) || get_index_isclustered(index)))
-			qb_object_hand_over(mark);
+		if (!qb_object_is_index(mark) || !mark->is_valid ||
+			!(get_rel_relispartition(index) || get_index_isclustered(index)))
+			continue;
+		qb_object_hand_over(mark);
+		if (!was_named && get_rel_relispartition(index))
+			name_after_parent(mark);
 	}
 }
 
@@ -249,6 +274,47 @@ drop_from_attached(const AlterTableStmt *statement,
 		drop_all_under(partition);
 }
 
+bool
+qb_guard_adds_constraint(const AlterTableStmt *statement)
+{
+	foreach_node(AlterTableCmd, command, statement->cmds)
+	{
+		if (command->subtype == AT_AddConstraint)
+			return true;
+	}
+	return false;
+}
+
+/*
+ * pg_repack begins by locking the table, which cuts short a build or a drop of
+ * ours.  It does not rebuild an invalid index, so writes would go on into one
+ * whose entries point at the old file.
+ */
+void
+qb_guard_after_lock(const LockStmt *statement)
+{
+	if (statement->mode != AccessExclusiveLock)
+		return;
+
+	foreach_node(RangeVar, name, statement->relations)
+	{
+		Oid table = RangeVarGetRelid(name, NoLock, true);
+
+		if (!qb_repack_is_under_way(table))
+			continue;
+		foreach_ptr(QbMark, mark, qb_mark_list(table))
+		{
+			if (mark->is_valid)
+				continue;
+
+			/* LOCK runs without a snapshot. */
+			PushActiveSnapshot(GetTransactionSnapshot());
+			qb_object_drop(mark, 0);
+			PopActiveSnapshot();
+		}
+	}
+}
+
 void
 qb_guard_after_move_all(void)
 {
@@ -271,7 +337,7 @@ qb_guard_after_alter_table(const AlterTableStmt *statement)
 								   castNode(PartitionCmd, command->def));
 				break;
 			case AT_EnableRowSecurity:
-				drop_those(marks_under(altered_table(statement)),
+				drop_those(qb_guard_marks_under(altered_table(statement)),
 						   shows_constants);
 				break;
 			case AT_SetTableSpace:

@@ -153,21 +153,41 @@ subtest 'a partitioned index' => sub {
 	is( sql("SELECT string_agg(relid::text, ' ' ORDER BY relid::text)
 			 FROM pg_partition_tree('whole') JOIN pg_index ON indexrelid = relid
 			 WHERE indisvalid"),
-		'p2_a_idx qb_hidden whole',
+		'p1_a_idx p2_a_idx whole',
 		'is valid, having adopted only a valid index');
-	is(comment_on('qb_hidden'), '', 'which is no longer ours');
+	is(indexes_of('p1'), 'p1_a_idx qb_other', 'which has the name that a new one would have');
+	is(comment_on('p1_a_idx'), '', 'and is no longer ours');
 	like(comment_on('qb_other'), qr/active/, 'unlike the others');
 
 	sql('CREATE TABLE p3 (LIKE p)');
 	our_index('qb_adopted', 'p3 (a)', 'trial');
 	our_index('qb_unmatched', 'p3 (b)');
 	sql('ALTER TABLE p ATTACH PARTITION p3 FOR VALUES IN (3)');
-	is(indexes_of('p3'), 'qb_adopted', 'attaching keeps what was adopted');
-	is(comment_on('qb_adopted'), '', 'and gives it up');
+	is(indexes_of('p3'), 'p3_a_idx', 'attaching keeps what was adopted');
+	is(comment_on('p3_a_idx'), '', 'and gives it up');
 
 	sql('ALTER TABLE p DETACH PARTITION p1 CONCURRENTLY');
-	is(indexes_of('p1'), 'qb_hidden qb_other', 'detaching keeps all');
+	is(indexes_of('p1'), 'p1_a_idx qb_other', 'detaching keeps all');
 	sql('DROP TABLE p, p1');
+};
+
+subtest 'an interrupted REINDEX CONCURRENTLY' => sub {
+	my $writer = $node->background_psql('postgres');
+
+	sql('CREATE TABLE t (a int, b text); CREATE INDEX own ON t (a)');
+	our_index('qb_a', 't (((ROW(a)).f1))');
+	our_index('qb_b', 't (((ROW(b)).f1)) WHERE COALESCE(octet_length(b), 0) <= 256');
+	$writer->query_safe('BEGIN; INSERT INTO t VALUES (1, 1)');
+	error_of("SET lock_timeout = '500ms'; REINDEX TABLE CONCURRENTLY t");
+	$writer->quit;
+	is(indexes_of('t'), 'own qb_a qb_b own_ccnew qb_a_ccnew qb_b_ccnew', 'leaves copies');
+
+	succeeds('BEGIN; ALTER TABLE t ALTER b TYPE int USING b::int; ROLLBACK',
+		'that of ours fails no migration');
+	run_cycle($node);
+	unlike(indexes_of('t'), qr/qb_\w+_ccnew/, 'and is swept');
+	like(indexes_of('t'), qr/qb_b own_ccnew/, "unlike the original, and the user's");
+	sql('DROP TABLE t');
 };
 
 subtest 'clustering' => sub {
@@ -232,18 +252,6 @@ subtest 'objects that only ours depend on' => sub {
 	our_index('qb_collated', 't USING hash (a COLLATE theirs)');
 	succeeds('DROP OWNED BY maker', 'nor does it block DROP OWNED');
 	sql('DROP TABLE t');
-};
-
-subtest 'copies' => sub {
-	sql('CREATE TABLE t (a int, b int)');
-	our_index('qb_a', 't (a)', 'trial');
-	our_statistics('qb_s', 'ON a, b FROM t');
-	sql('CREATE TABLE qb_copy (LIKE t INCLUDING ALL)');
-	is(comment_on(indexes_of('qb_copy')), '', 'a copied index is not ours');
-	is( sql("SELECT obj_description(oid) IS NULL FROM pg_statistic_ext
-			 WHERE stxrelid = 'qb_copy'::regclass"),
-		't', 'nor are copied statistics');
-	sql('DROP TABLE t, qb_copy');
 };
 
 subtest 'taking an index over' => sub {
