@@ -6,12 +6,13 @@
  * readers, we copy the rows with their visibility, index the copy, and swap
  * the files in the catalog.  The judge measures the result, which no one else
  * sees yet.  Readers are locked out only for the commit.
+ *
+ * That transaction holds back vacuum, so all that can be waited for is waited
+ * for before it.  What may have changed since is checked again at the end.
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "access/relation.h"
-#include "access/reloptions.h"
 #include "access/table.h"
 #include "access/toast_internals.h"
 #include "access/xact.h"
@@ -22,25 +23,26 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
-#include "utils/syscache.h"
 
 #include "base/compat.h"
 #include "base/progress.h"
 #include "base/table.h"
 #include "build/reorder.h"
 #include "build/reorder_internal.h"
+#include "build/repack.h"
 #include "build/step.h"
 
 /* Below deadlock_timeout's default, past which we would cancel autovacuum. */
 #define LOCK_TIMEOUT "100ms"
-#define BLOCKING_LOCK_TIMEOUT "10s"
+#define BLOCKING_LOCK_TIMEOUT "1s"
 
 typedef struct Reordering
 {
 	Oid leaf;
 	const char *definition;
 	const QbReorderJudge *judge;
-	bool blocking; /* readers are locked out from the start */
+	TransactionId standbys_after; /* their older queries have ended */
+	bool blocking;				  /* readers are locked out from the start */
 
 	QbRewrite rewrite;
 	TransactionId newest_erased;
@@ -48,65 +50,6 @@ typedef struct Reordering
 	bool needs_vacuum;
 	const char *reason;
 } Reordering;
-
-/* Why this part of a table, if it is an index, rules out a rewrite. */
-static const char *
-index_refusal(Oid relid)
-{
-	HeapTuple tuple = SearchSysCacheCopy1(INDEXRELID, ObjectIdGetDatum(relid));
-	Form_pg_index index;
-
-	if (!HeapTupleIsValid(tuple))
-		return NULL;
-	index = (Form_pg_index) GETSTRUCT(tuple);
-	if (index->indisclustered)
-		return "its owner has chosen an order with CLUSTER";
-	if (!index->indisvalid)
-		return "it has an invalid index";
-
-	/* Such an index might keep state outside the files that we swap. */
-	if (get_rel_relam(relid) >= FirstNormalObjectId)
-		return "it has an index whose access method is not built in";
-	return NULL;
-}
-
-static bool
-is_user_catalog(HeapTuple class)
-{
-	bool isnull;
-	Datum stored =
-		SysCacheGetAttr(RELOID, class, Anum_pg_class_reloptions, &isnull);
-	StdRdOptions *options = (StdRdOptions *) heap_reloptions(
-		RELKIND_RELATION, isnull ? (Datum) 0 : stored, false);
-
-	return options != NULL && options->user_catalog_table;
-}
-
-const char *
-qb_reorder_refusal(Oid leaf)
-{
-	HeapTuple tuple = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(leaf));
-	const char *refusal = qb_table_refusal(leaf);
-	Form_pg_class class;
-
-	if (refusal != NULL)
-		return refusal;
-	if (!HeapTupleIsValid(tuple))
-		return "the table no longer exists";
-
-	class = (Form_pg_class) GETSTRUCT(tuple);
-	if (class->relkind == RELKIND_MATVIEW)
-		return "a materialized view is put in order by its query";
-	if (class->relkind != RELKIND_RELATION)
-		return "it holds no rows of its own";
-	if (is_user_catalog(tuple))
-		return "logical decoding reads it as a catalog";
-
-	foreach_oid(part, qb_table_parts(leaf))
-		if (refusal == NULL)
-			refusal = index_refusal(part);
-	return refusal;
-}
 
 /* The table comes first.  Absent relations are left out. */
 static List *
@@ -131,6 +74,14 @@ set_locally(const char *name, const char *value)
 {
 	set_config_option(name, value, PGC_SUSET, PGC_S_SESSION, GUC_ACTION_LOCAL,
 					  true, 0, false);
+}
+
+/* Roll back if there is a doubt.  No stronger lock would settle it. */
+void
+qb_reorder_stop_if(const char *doubt)
+{
+	if (doubt != NULL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE), errmsg("%s", doubt));
 }
 
 /* A step is done: let a test stop here, and give way to whoever waits. */
@@ -218,7 +169,7 @@ rewrite_table(Reordering *work)
 	analyze_uncounted(work->leaf);
 }
 
-/* Sorting, indexing and analyzing all run functions of the owner's choice. */
+/* Sorting and analyzing may run functions of the owner's choice. */
 static void
 rewrite_as_owner(Reordering *work)
 {
@@ -245,10 +196,19 @@ prepare_commit(Reordering *work)
 {
 	List *relids = list_relations(&work->rewrite, false);
 
+	qb_reorder_flush_files(relids);
+
+	/* Standbys replay the lock as soon as we take it, even if we then stop. */
+	qb_reorder_stop_if(qb_reorder_unseen_standby(work->leaf));
+	qb_reorder_stop_if(
+		qb_reorder_reading_standby(work->leaf, work->standbys_after));
+	qb_reorder_stop_if(qb_reorder_exported_snapshot());
+	qb_reorder_lock_out_readers(relids);
+
+	/* Only now can nobody go on to read some of the old order. */
+	qb_reorder_stop_if(qb_reorder_exported_snapshot());
 	if (TransactionIdIsValid(work->newest_erased))
 		qb_reorder_warn_standbys(work->leaf, work->newest_erased);
-	qb_reorder_flush_files(relids);
-	qb_reorder_lock_out_readers(relids);
 
 	/* Serializable readers' locks name pages and rows of the old files. */
 	foreach_oid(relid, relids)
@@ -260,6 +220,16 @@ prepare_commit(Reordering *work)
 	}
 	qb_reorder_drop_shed_toast(&work->rewrite);
 	qb_progress_stop_point("reorder_exclusive");
+}
+
+/* Under the table's lock, before any work. */
+static void
+check_doubts(Reordering *work)
+{
+	qb_reorder_stop_if(qb_reorder_exported_snapshot());
+	qb_reorder_stop_if(qb_repack_obstacle(work->leaf));
+	qb_reorder_stop_if(qb_reorder_doubt(work->leaf, work->definition));
+	qb_reorder_outlast_dead_rows(work->leaf, !work->blocking);
 }
 
 /* Everything up to the commit, in the caller's transaction. */
@@ -287,11 +257,17 @@ reorder(Reordering *work)
 		return QB_REORDER_REFUSED;
 	work->rewrite = (QbRewrite){.heap.original = work->leaf};
 	lock_parts(&work->rewrite);
+	check_doubts(work);
 	reach(work, "reorder_locked", "measuring the old order", 0);
 
 	PushActiveSnapshot(GetTransactionSnapshot());
-	judge->before(work->leaf, judge->arg);
+	approved = judge->before(work->leaf, judge->arg);
 	PopActiveSnapshot();
+	if (!approved)
+	{
+		work->reason = "no order could repay a rewrite";
+		return QB_REORDER_REJECTED;
+	}
 
 	qb_step_log(psprintf("reordering %s by %s", qb_table_name(work->leaf),
 						 work->definition));
@@ -316,7 +292,8 @@ reorder(Reordering *work)
 static const char *
 busy_reason(const Reordering *work, const ErrorData *error)
 {
-	if (error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE)
+	if (error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE ||
+		error->sqlerrcode == ERRCODE_OBJECT_IN_USE)
 		return error->message;
 	if (error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED)
 		return "another transaction needed the table";
@@ -374,7 +351,9 @@ attempt(Reordering *work)
 
 		qb_reorder_stop_writeback();
 		error = abort_with_error(caller);
-		result = QB_REORDER_BUSY;
+		result = error->sqlerrcode == ERRCODE_OBJECT_IN_USE
+					 ? QB_REORDER_IN_DOUBT
+					 : QB_REORDER_BUSY;
 		work->reason = busy_reason(work, error);
 		if (work->reason == NULL)
 		{
@@ -443,22 +422,43 @@ finish(const Reordering *work)
 	MemoryContextSwitchTo(caller);
 }
 
+/* Wait, with no lock or snapshot, until a rewrite has a chance. */
+static const char *
+await_chance(Reordering *work, bool may_block)
+{
+	const char *obstacle = qb_reorder_exported_snapshot();
+
+	if (obstacle != NULL)
+		return obstacle;
+
+	qb_progress_report("waiting for readers", work->leaf, 0);
+	obstacle = qb_reorder_await_gap(work->leaf);
+	if (obstacle != NULL && !may_block)
+		return obstacle;
+	work->blocking = obstacle != NULL;
+	return qb_reorder_await_standbys(work->leaf, &work->standbys_after);
+}
+
 QbReorderResult
 qb_reorder_leaf(Oid leaf, const char *definition, bool may_block,
 				const QbReorderJudge *judge, char **reason)
 {
 	Reordering *work = palloc0(sizeof(Reordering));
-	QbReorderResult result;
+	QbReorderResult result = QB_REORDER_IN_DOUBT;
 
 	/* There is one record of files, and we are about to replace it. */
 	qb_reorder_sweep();
 
 	*work = (Reordering){leaf, definition, judge};
-	result = attempt(work);
-	if (result == QB_REORDER_BUSY && may_block)
+	work->reason = await_chance(work, may_block);
+	if (work->reason == NULL)
+		result = attempt(work);
+	if (result == QB_REORDER_BUSY && may_block && !work->blocking)
 	{
 		*work = (Reordering){leaf, definition, judge, .blocking = true};
-		result = attempt(work);
+		work->reason = qb_reorder_await_standbys(leaf, &work->standbys_after);
+		if (work->reason == NULL)
+			result = attempt(work);
 	}
 
 	if (result == QB_REORDER_DONE)
@@ -467,4 +467,11 @@ qb_reorder_leaf(Oid leaf, const char *definition, bool may_block,
 		*reason = pstrdup(work->reason);
 	pfree(work);
 	return result;
+}
+
+void
+qb_reorder_init(void)
+{
+	qb_reorder_init_gate();
+	qb_reorder_init_snapshots();
 }

@@ -5,22 +5,26 @@
 #ifndef QB_BUILD_REORDER_H
 #define QB_BUILD_REORDER_H
 
+#include "nodes/pg_list.h"
+
 typedef enum QbReorderResult
 {
 	QB_REORDER_DONE,
 	QB_REORDER_REJECTED, /* the judge said no */
 	QB_REORDER_BUSY,	 /* try again later */
+	QB_REORDER_IN_DOUBT, /* likewise, but blocking others would not help */
 	QB_REORDER_REFUSED	 /* this table cannot be reordered */
 } QbReorderResult;
 
 /*
  * Both run inside the rewriting transaction, with a snapshot.  before sees the
  * old order.  approve sees the new one, with fresh statistics and visibility
- * map, while everyone else still sees the old; false rolls it back.
+ * map, while everyone else still sees the old.  Either returns false to end
+ * it.
  */
 typedef struct QbReorderJudge
 {
-	void (*before)(Oid leaf, void *arg);
+	bool (*before)(Oid leaf, void *arg);
 	bool (*approve)(Oid leaf, void *arg);
 	void *arg;
 } QbReorderJudge;
@@ -41,6 +45,15 @@ extern QbReorderResult qb_reorder_leaf(Oid leaf, const char *definition,
 
 /* Why this leaf cannot be reordered at all, or NULL.  Needs a transaction. */
 extern const char *qb_reorder_refusal(Oid leaf);
+
+/*
+ * A doubt about giving the leaf this order that will last until someone
+ * changes an index or a standby, or NULL.  Needs a transaction.
+ */
+extern const char *qb_reorder_doubt(Oid leaf, const char *definition);
+
+/* The columns (IndexElem) of an ordering's definition. */
+extern List *qb_reorder_columns(const char *definition);
 
 /* Remove the files of a rewrite that crashed.  Outside any transaction. */
 extern void qb_reorder_sweep(void);

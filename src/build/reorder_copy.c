@@ -53,8 +53,8 @@ create_sort_index(Oid heap, const char *definition)
 }
 
 /*
- * How to build the index without checking its constraint.  The rows satisfy
- * it already, and their recently dead versions need not.
+ * How to build the index without checking its constraint, which the rows
+ * satisfy already.
  */
 static IndexInfo *
 unchecked_index_info(Relation index)
@@ -103,8 +103,8 @@ create_index_stand_in(Relation heap, Oid original)
 
 /*
  * The server assumes that no other snapshot matters to a table created in this
- * transaction, and would leave recently dead rows out of its indexes.  Have it
- * treat the stand-in as an older table with new files, which it will become.
+ * transaction.  Have it treat the stand-in as an older table with new files,
+ * which it will become.
  */
 static void
 respect_other_snapshots(Relation heap)
@@ -157,7 +157,7 @@ choose_horizons(QbRewrite *rewrite, Relation table)
 			: cutoffs.MultiXactCutoff;
 }
 
-/* Copy, in order, every row version that some snapshot may still see. */
+/* Copy the live rows in order.  Gives up if a snapshot may need others. */
 void
 qb_reorder_copy_rows(QbRewrite *rewrite)
 {
@@ -186,6 +186,14 @@ qb_reorder_copy_rows(QbRewrite *rewrite)
 	index_close(order, NoLock);
 	table_close(copy, NoLock);
 	table_close(table, NoLock);
+
+	/*
+	 * The server's copy of a dead row no longer says that its key is gone, so
+	 * an old snapshot's foreign-key check would accept it.  And its TOAST
+	 * values are written as live, which no vacuum would ever remove.
+	 */
+	if (recently_dead > 0)
+		qb_reorder_stop_if(QB_DEAD_ROWS_DOUBT);
 }
 
 /* Fill a stand-in index.  The TOAST files must have been swapped. */

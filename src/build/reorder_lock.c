@@ -9,26 +9,35 @@
  */
 #include "postgres.h"
 
+#include "access/table.h"
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "storage/ipc.h"
-#include "storage/latch.h"
 #include "storage/lmgr.h"
+#include "storage/procarray.h"
+#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
-#include "utils/wait_event.h"
 
 #include "base/compat.h"
 #include "build/reorder_internal.h"
+#include "build/step.h"
 
 #define WRITERS_PATIENCE_MS 100
-#define PARTS_PATIENCE_MS 100
+#define DEAD_ROWS_PATIENCE_MS 200
 
-/* Or as long as the work took, if that is longer. */
+/* Before the rewrite, when waiting costs others nothing. */
 #define READERS_PATIENCE_MS 10000
 
-/* The gate stays open for at least as long as it was closed. */
-#define GATE_FIRST_OPEN_MS 20
-#define GATE_TURN_MS 250
+/* Readers as quick as this are all gone before the gate opens again. */
+#define QUICK_READER_MS 100
+
+/* After the rewrite, when waiting holds back vacuum.  These follow in turn. */
+#define GATE_OPEN_MS 30
+#define GATE_CLOSED_MS 150
+#define PARTS_PATIENCE_MS 40
+
+#define BEING_WRITTEN "the table is being written, locked or vacuumed"
+#define NO_GAP "readers left no moment to switch to the new order"
 
 /* The transactions that held a lock on a table at some moment. */
 typedef struct Holders
@@ -58,21 +67,19 @@ has_passed(TimestampTz when)
 static void
 pause_between_polls(void)
 {
-	(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-					 1, PG_WAIT_EXTENSION);
-	ResetLatch(MyLatch);
-	CHECK_FOR_INTERRUPTS();
+	InvalidateCatalogSnapshot();
+	qb_step_sleep(1);
 }
 
+/* Those who stand in the way of a lock in this mode. */
 static Holders
-current_holders(Oid relid)
+current_holders(Oid relid, LOCKMODE mode)
 {
 	LOCKTAG tag;
 	Holders holders;
 
 	SET_LOCKTAG_RELATION(tag, MyDatabaseId, relid);
-	holders.transactions =
-		GetLockConflicts(&tag, AccessExclusiveLock, &holders.count);
+	holders.transactions = GetLockConflicts(&tag, mode, &holders.count);
 	return holders;
 }
 
@@ -83,6 +90,45 @@ have_finished(Holders *holders)
 		   VirtualXactLock(holders->transactions[holders->count - 1], false))
 		holders->count--;
 	return holders->count == 0;
+}
+
+/* Do all who are in the way now finish within this time? */
+static bool
+holders_finish(Oid relid, LOCKMODE mode, int within_ms)
+{
+	TimestampTz deadline = after_ms(within_ms);
+	Holders holders = current_holders(relid, mode);
+
+	while (!have_finished(&holders) && !has_passed(deadline))
+		pause_between_polls();
+	pfree(holders.transactions);
+	return holders.count == 0;
+}
+
+/*
+ * Wait for a moment when the table has only quick readers, without which a
+ * rewrite would be in vain.  Returns why none came, or NULL.  Runs a
+ * transaction of its own, which takes no lock and no snapshot.
+ */
+const char *
+qb_reorder_await_gap(Oid relid)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	TimestampTz deadline = after_ms(READERS_PATIENCE_MS);
+	const char *obstacle = NULL;
+
+	StartTransactionCommand();
+	while (obstacle == NULL &&
+		   !holders_finish(relid, AccessExclusiveLock, QUICK_READER_MS))
+	{
+		if (!holders_finish(relid, ExclusiveLock, WRITERS_PATIENCE_MS))
+			obstacle = BEING_WRITTEN;
+		else if (has_passed(deadline))
+			obstacle = NO_GAP;
+	}
+	CommitTransactionCommand();
+	MemoryContextSwitchTo(caller);
+	return obstacle;
 }
 
 static void
@@ -101,7 +147,7 @@ void
 qb_reorder_lock_out_writers(Oid relid)
 {
 	poll_for(relid, ExclusiveLock, after_ms(WRITERS_PATIENCE_MS),
-			 "the table is being written, locked or vacuumed");
+			 BEING_WRITTEN);
 }
 
 /*
@@ -112,15 +158,8 @@ qb_reorder_lock_out_writers(Oid relid)
 void
 qb_reorder_queue_for_table(Oid relid)
 {
-	TimestampTz deadline = after_ms(READERS_PATIENCE_MS);
-	Holders holders = current_holders(relid);
-
-	while (!have_finished(&holders))
-	{
-		if (has_passed(deadline))
-			give_up("a long transaction is using the table");
-		pause_between_polls();
-	}
+	if (!holders_finish(relid, AccessExclusiveLock, READERS_PATIENCE_MS))
+		give_up("a long transaction is using the table");
 	LockRelationOid(relid, AccessExclusiveLock);
 
 	/* Later steps count on this mode too. */
@@ -136,6 +175,30 @@ qb_reorder_yield_to_waiters(Oid relid)
 	SET_LOCKTAG_RELATION(tag, MyDatabaseId, relid);
 	if (LockHasWaiters(&tag, ExclusiveLock, false))
 		give_up("a statement is waiting to write or lock the table");
+}
+
+/*
+ * With writers locked out, give up unless no snapshot sees the table's dead
+ * rows.  Short transactions on other tables get a moment to end.
+ */
+void
+qb_reorder_outlast_dead_rows(Oid relid, bool yielding)
+{
+	Relation table = table_open(relid, NoLock);
+	TransactionId deleter = qb_reorder_newest_deleter(table);
+	TimestampTz deadline = after_ms(DEAD_ROWS_PATIENCE_MS);
+
+	while (TransactionIdIsValid(deleter) &&
+		   !TransactionIdPrecedes(deleter,
+								  GetOldestNonRemovableTransactionId(table)))
+	{
+		if (has_passed(deadline))
+			qb_reorder_stop_if(QB_DEAD_ROWS_DOUBT);
+		if (yielding)
+			qb_reorder_yield_to_waiters(relid);
+		pause_between_polls();
+	}
+	table_close(table, NoLock);
 }
 
 /*
@@ -181,12 +244,13 @@ open_gate_on_error(int code, Datum arg)
 static bool
 poll_behind_gate(List *relids)
 {
+	TimestampTz until = after_ms(GATE_CLOSED_MS);
 	bool locked;
 
 	PG_ENSURE_ERROR_CLEANUP(open_gate_on_error, 0);
 	{
-		qb_reorder_close_gate(linitial_oid(relids));
-		locked = poll_until(relids, after_ms(GATE_TURN_MS));
+		qb_reorder_close_gate(linitial_oid(relids), until);
+		locked = poll_until(relids, until);
 	}
 	PG_END_ENSURE_ERROR_CLEANUP(open_gate_on_error, 0);
 	qb_reorder_open_gate();
@@ -196,30 +260,12 @@ poll_behind_gate(List *relids)
 /*
  * Get AccessExclusiveLock on the table, which comes first in relids, and on
  * its parts.  Readers that overlap leave no gap to poll for, and the gate
- * makes one.  It cannot help while one long transaction holds the table, so
- * it is closed only once all who held the table before have finished.
+ * makes one.
  */
 void
 qb_reorder_lock_out_readers(List *relids)
 {
-	long worked_ms = TimestampDifferenceMilliseconds(
-		GetCurrentTransactionStartTimestamp(), GetCurrentTimestamp());
-	TimestampTz deadline = after_ms(Max(READERS_PATIENCE_MS, worked_ms));
-
-	for (int open_ms = GATE_FIRST_OPEN_MS;; open_ms = GATE_TURN_MS)
-	{
-		Holders holders = current_holders(linitial_oid(relids));
-
-		do
-		{
-			if (poll_until(relids, after_ms(open_ms)))
-				return;
-			if (has_passed(deadline))
-				give_up("readers left no moment to switch to the new order");
-		} while (!have_finished(&holders));
-
-		if (poll_behind_gate(relids))
-			return;
-		pfree(holders.transactions);
-	}
+	if (!poll_until(relids, after_ms(GATE_OPEN_MS)) &&
+		!poll_behind_gate(relids))
+		give_up(NO_GAP);
 }

@@ -12,7 +12,6 @@
 #include "access/xloginsert.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
-#include "storage/procarray.h"
 
 #include "base/compat.h"
 #include "build/reorder_internal.h"
@@ -89,53 +88,47 @@ qb_reorder_map_visibility(const QbRewrite *rewrite)
 	return complete;
 }
 
-static void
-note_if_erased(TransactionId xid, TransactionId horizon, TransactionId *newest)
+/* The transaction of interest in a row version, or an invalid one. */
+typedef TransactionId (*RowProbe)(HeapTuple tuple, Buffer buffer,
+								  TransactionId horizon);
+
+static TransactionId
+newer_of(TransactionId a, TransactionId b)
 {
-	if (TransactionIdIsNormal(xid) && TransactionIdPrecedes(xid, horizon) &&
-		TransactionIdFollows(xid, *newest))
-		*newest = xid;
+	return TransactionIdFollows(a, b) ? a : b;
 }
 
-static void
-note_erased_on_page(Page page, TransactionId frozen_before,
-					TransactionId dead_before, TransactionId *newest)
+static TransactionId
+newest_on_page(Relation table, Buffer buffer, RowProbe probe,
+			   TransactionId horizon)
 {
+	Page page = BufferGetPage(buffer);
 	OffsetNumber last = PageGetMaxOffsetNumber(page);
+	TransactionId newest = InvalidTransactionId;
 
 	for (OffsetNumber offset = FirstOffsetNumber; offset <= last; offset++)
 	{
-		HeapTupleHeader tuple = tuple_at(page, offset);
+		HeapTupleData tuple = {
+			.t_len = ItemIdGetLength(PageGetItemId(page, offset)),
+			.t_tableOid = RelationGetRelid(table),
+			.t_data = tuple_at(page, offset)};
 
-		if (tuple == NULL || HeapTupleHeaderXminInvalid(tuple))
-			continue;
-		note_if_erased(HeapTupleHeaderGetXmin(tuple), frozen_before, newest);
-		if (!HeapTupleHeaderIsOnlyLocked(tuple))
-			note_if_erased(HeapTupleHeaderGetUpdateXid(tuple), dead_before,
-						   newest);
+		ItemPointerSet(&tuple.t_self, BufferGetBlockNumber(buffer), offset);
+		if (tuple.t_data != NULL)
+			newest = newer_of(newest, probe(&tuple, buffer, horizon));
 	}
+	return newest;
 }
 
-/*
- * The newest transaction of which the copy keeps no trace, having frozen what
- * it inserted or left out what it deleted; invalid if no standby could care.
- * Standbys were told about an all-visible page when it became so.  Call this
- * after the index builds, each of which left out what had died by its start.
- */
-TransactionId
-qb_reorder_newest_erased_xid(const QbRewrite *rewrite)
+/* The newest that probe finds on the pages that are not all-visible. */
+static TransactionId
+newest_in_table(Relation table, RowProbe probe, TransactionId horizon)
 {
-	Relation table = table_open(rewrite->heap.original, NoLock);
-	BlockNumber blocks = XLogStandbyInfoActive() && RelationIsPermanent(table)
-							 ? RelationGetNumberOfBlocks(table)
-							 : 0;
+	BlockNumber blocks = RelationGetNumberOfBlocks(table);
 	BufferAccessStrategy ring = GetAccessStrategy(BAS_BULKREAD);
 	Buffer map = InvalidBuffer;
 	TransactionId newest = InvalidTransactionId;
-	TransactionId dead_before = GetOldestNonRemovableTransactionId(table);
 
-	if (TransactionIdPrecedes(dead_before, rewrite->oldest_xmin))
-		dead_before = rewrite->oldest_xmin;
 	for (BlockNumber block = 0; block < blocks; block++)
 	{
 		Buffer buffer;
@@ -146,14 +139,59 @@ qb_reorder_newest_erased_xid(const QbRewrite *rewrite)
 		buffer =
 			ReadBufferExtended(table, MAIN_FORKNUM, block, RBM_NORMAL, ring);
 		LockBuffer(buffer, BUFFER_LOCK_SHARE);
-		note_erased_on_page(BufferGetPage(buffer), rewrite->oldest_xmin,
-							dead_before, &newest);
+		newest =
+			newer_of(newest, newest_on_page(table, buffer, probe, horizon));
 		UnlockReleaseBuffer(buffer);
 	}
 
 	if (BufferIsValid(map))
 		ReleaseBuffer(map);
 	FreeAccessStrategy(ring);
+	return newest;
+}
+
+static TransactionId
+deleter_of(HeapTuple tuple, Buffer buffer, TransactionId unused)
+{
+	TransactionId deleter = InvalidTransactionId;
+
+	(void) HeapTupleSatisfiesVacuumHorizon(tuple, buffer, &deleter);
+	return deleter;
+}
+
+/* The last to commit a delete or update whose old row is still there. */
+TransactionId
+qb_reorder_newest_deleter(Relation table)
+{
+	return newest_in_table(table, deleter_of, InvalidTransactionId);
+}
+
+static TransactionId
+erased_from(HeapTuple tuple, Buffer buffer, TransactionId horizon)
+{
+	TransactionId deleter = deleter_of(tuple, buffer, horizon);
+	TransactionId inserter = HeapTupleHeaderGetXmin(tuple->t_data);
+
+	if (HeapTupleHeaderXminInvalid(tuple->t_data) ||
+		!TransactionIdIsNormal(inserter) ||
+		!TransactionIdPrecedes(inserter, horizon))
+		return deleter;
+	return newer_of(inserter, deleter);
+}
+
+/*
+ * The newest transaction of which the copy keeps no trace, having frozen what
+ * it inserted or left out what it deleted; invalid if no standby could care.
+ * Standbys were told about an all-visible page when it became so.
+ */
+TransactionId
+qb_reorder_newest_erased_xid(const QbRewrite *rewrite)
+{
+	Relation table = table_open(rewrite->heap.original, NoLock);
+	TransactionId newest = InvalidTransactionId;
+
+	if (XLogStandbyInfoActive() && RelationIsPermanent(table))
+		newest = newest_in_table(table, erased_from, rewrite->oldest_xmin);
 	table_close(table, NoLock);
 	return newest;
 }
@@ -161,7 +199,8 @@ qb_reorder_newest_erased_xid(const QbRewrite *rewrite)
 /*
  * A snapshot on a standby that does not see newest_erased as finished would
  * get wrong answers from the copy.  Make it a recovery conflict, as VACUUM
- * would.  The record borrowed here is the one that replays as nothing else.
+ * would, for the standbys that we know nothing of.  The record borrowed here
+ * is the one that replays as nothing else.
  */
 void
 qb_reorder_warn_standbys(Oid relid, TransactionId newest_erased)

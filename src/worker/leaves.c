@@ -49,6 +49,12 @@ qb_leaves_open(const QbCycle *cycle)
 	changed = false;
 }
 
+const QbCycle *
+qb_leaves_cycle(void)
+{
+	return current_cycle;
+}
+
 static void
 load(void)
 {

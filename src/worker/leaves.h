@@ -24,6 +24,7 @@ typedef struct QbLeafHistory
 
 /* Start a job.  The file is read only if some leaf is asked about. */
 extern void qb_leaves_open(const QbCycle *cycle);
+extern const QbCycle *qb_leaves_cycle(void);
 extern void qb_leaves_save(void);
 extern void qb_leaves_forget(void);
 

@@ -21,6 +21,7 @@
 #include "worker/leaves.h"
 #include "worker/links.h"
 #include "worker/ordering.h"
+#include "worker/ordering_files.h"
 #include "worker/ordering_judge.h"
 #include "worker/track.h"
 #include "worker/trial.h"
@@ -53,27 +54,33 @@ typedef struct Pass
 	QbVerdict verdict; /* over the leaves that were reordered */
 	char *objection;   /* why a leaf never will be */
 	char *obstacle;	   /* why one has to wait */
+	char *doubt;	   /* likewise, until someone changes something */
+	bool is_held_up;   /* by what would stop the other leaves too */
 } Pass;
 
 bool
 qb_ordering_is_possible(Oid leaf)
 {
-	return qb_reorder_refusal(leaf) == NULL && qb_leaves_is_quiet(leaf);
-}
+	const QbCycle *cycle = qb_leaves_cycle();
 
-static List *
-columns_of(const QbOptimization *ordering)
-{
-	char *sql = psprintf("CREATE INDEX ON t %s", ordering->definition);
+	if (qb_reorder_refusal(leaf) != NULL || !qb_leaves_is_quiet(leaf))
+		return false;
 
-	return castNode(IndexStmt, qb_step_parse(sql, T_IndexStmt))->indexParams;
+	/* A doubt is first left for the trial to find, so that it gets a record.
+	 */
+	foreach_ptr(QbOptimization, other,
+				qb_registry_on_table(cycle->registry, qb_table_root(leaf)))
+		if (qb_ordering_is_set_aside(other) &&
+			qb_ordering_doubt(cycle, other, leaf) != NULL)
+			return false;
+	return true;
 }
 
 /* A copy of the first column's statistics; NULL for an expression. */
 static HeapTuple
 leading_statistics(const QbOptimization *ordering, Oid leaf)
 {
-	IndexElem *first = linitial(columns_of(ordering));
+	IndexElem *first = linitial(qb_reorder_columns(ordering->definition));
 
 	if (first->name == NULL)
 		return NULL;
@@ -119,7 +126,7 @@ is_in_order(const QbOptimization *ordering, Oid leaf)
 	if (!is_sorted(statistics))
 		return false;
 	commonest = first_number(statistics, STATISTIC_KIND_MCV);
-	return list_length(columns_of(ordering)) == 1
+	return list_length(qb_reorder_columns(ordering->definition)) == 1
 			   ? commonest < DOMINANT_SHARE
 			   : commonest * (double) qb_table_bytes(leaf) < MIN_LEAF_BYTES;
 }
@@ -216,9 +223,18 @@ is_ready(QbCycle *cycle, Pass *pass)
 {
 	const char *cause;
 
-	if (!needs_order(cycle, pass->ordering, pass->leaf) ||
-		!is_read(cycle, pass))
+	if (!needs_order(cycle, pass->ordering, pass->leaf))
 		return false;
+
+	cause = qb_ordering_doubt(cycle, pass->ordering, pass->leaf);
+	if (cause != NULL)
+	{
+		pass->doubt = MemoryContextStrdup(pass->context, cause);
+		return false;
+	}
+	if (!is_read(cycle, pass))
+		return false;
+
 	cause = qb_reorder_refusal(pass->leaf);
 	if (cause == NULL)
 		cause = qb_table_refusal(pass->ordering->relid);
@@ -275,14 +291,20 @@ order_leaf(QbCycle *cycle, void *arg)
 	qb_worker_set_may_block(0);
 	MemoryContextSwitchTo(context);
 
+	if (result == QB_REORDER_REJECTED && judge->doubt != NULL)
+	{
+		result = QB_REORDER_IN_DOUBT;
+		reason = pstrdup(judge->doubt);
+	}
 	if (result == QB_REORDER_REJECTED && judge->in_doubt &&
 		ordering->failed_attempts < MAX_DOUBTS)
 	{
 		result = QB_REORDER_BUSY;
 		reason = judge->objection;
 	}
-	if (result == QB_REORDER_BUSY)
+	if (result == QB_REORDER_BUSY || result == QB_REORDER_IN_DOUBT)
 	{
+		pass->is_held_up = result == QB_REORDER_IN_DOUBT;
 		pass->obstacle = MemoryContextStrdup(pass->context, reason);
 		if (ordering->state == QB_STATE_ACTIVE)
 			qb_task_back_off(cycle, ordering);
@@ -334,6 +356,7 @@ publish(QbCycle *cycle, void *arg)
 	qb_trial_accept(cycle, verdict);
 	qb_step_commit();
 	qb_registry_save_changes(cycle->registry);
+	qb_ordering_files_forget(ordering->id);
 	RESUME_CANCEL_INTERRUPTS();
 }
 
@@ -366,24 +389,66 @@ go_over_leaves(QbCycle *cycle, QbOptimization *ordering, List *companions)
 			if (ordering->state == QB_STATE_ACTIVE)
 				qb_task_back_off(cycle, ordering);
 		}
-		if (cycle->stopping)
+		if (cycle->stopping || pass->is_held_up)
 			break;
 	}
 
 	if (pass->reordered > 0)
 		qb_task_run(cycle, publish, pass);
+	if (ordering->state == QB_STATE_ACTIVE &&
+		(pass->obstacle != NULL || pass->doubt != NULL))
+		qb_task_note_wait(cycle, ordering,
+						  pass->doubt ? pass->doubt : pass->obstacle);
 	if (pass->obstacle != NULL)
 		qb_task_wake_soon(cycle);
 	return pass;
 }
 
+/* Keep it on record, and have the advisor find the next best thing. */
+static void
+set_aside(QbCycle *cycle, QbOptimization *ordering, const char *doubt)
+{
+	if (ordering->serves.count > 0)
+		qb_task_reconsider(cycle, ordering);
+	ordering->serves.count = 0;
+	qb_trial_postpone(cycle, ordering, doubt);
+}
+
+static bool
+has_outlived_doubts(const QbCycle *cycle, const QbOptimization *ordering)
+{
+	bool outlived;
+
+	qb_step_begin();
+	outlived = qb_ordering_is_set_aside(ordering) &&
+			   !qb_ordering_is_declined(cycle, ordering);
+	qb_step_commit();
+	return outlived;
+}
+
 void
 qb_ordering_try(QbCycle *cycle, QbOptimization *ordering, List *companions)
 {
-	Pass *pass = go_over_leaves(cycle, ordering, companions);
+	Pass *pass;
 
+	/* Whether it is still wanted, and for what, is the advisor's to say. */
+	if (!ordering->by_person && has_outlived_doubts(cycle, ordering))
+	{
+		qb_task_reconsider(cycle, ordering);
+		return;
+	}
+
+	qb_ordering_files_forget(ordering->id);
+	pass = go_over_leaves(cycle, ordering, companions);
 	if (pass->reordered > 0)
 		return;
+
+	qb_ordering_files_forget(ordering->id);
+	if (pass->objection == NULL && pass->doubt != NULL)
+	{
+		set_aside(cycle, ordering, pass->doubt);
+		return;
+	}
 	if (pass->objection == NULL && pass->obstacle != NULL)
 	{
 		qb_trial_postpone(cycle, ordering, pass->obstacle);
@@ -401,20 +466,23 @@ qb_ordering_try(QbCycle *cycle, QbOptimization *ordering, List *companions)
 bool
 qb_ordering_recover(QbCycle *cycle, QbOptimization *ordering)
 {
-	List *leaves;
-	bool committed = false;
+	List *committed;
 
 	qb_step_begin();
-	leaves = qb_table_leaves(ordering->relid);
-	foreach_oid(leaf, leaves)
-		committed |= qb_table_bytes(leaf) >= MIN_LEAF_BYTES &&
-					 is_sorted(leading_statistics(ordering, leaf));
+	committed = qb_ordering_files_committed(ordering->id);
+	foreach_oid(leaf, committed)
+		qb_leaves_note_verdict(leaf, ordering->id);
 	qb_step_commit();
 
-	if (committed)
+	if (committed != NIL)
+	{
+		qb_leaves_save();
 		qb_task_decide(cycle, ordering, QB_STATE_ACTIVE,
-					   "found in place after the worker was interrupted");
-	return committed;
+					   "its rewrite had committed when the worker was "
+					   "interrupted");
+	}
+	qb_ordering_files_forget(ordering->id);
+	return committed != NIL;
 }
 
 void

@@ -5,9 +5,10 @@
 #ifndef QB_WORKER_ORDERING_H
 #define QB_WORKER_ORDERING_H
 
+#include "worker/ordering_doubt.h"
 #include "worker/task.h"
 
-/* Could this leaf be reordered now?  Needs a transaction. */
+/* May the advisor count on a new order here?  Needs a snapshot. */
 extern bool qb_ordering_is_possible(Oid leaf);
 
 /*

@@ -14,11 +14,15 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
+#include "utils/timestamp.h"
 
 #include "base/compat.h"
 #include "base/settings.h"
+#include "base/table.h"
 #include "build/step.h"
 #include "worker/links.h"
+#include "worker/ordering_doubt.h"
+#include "worker/ordering_files.h"
 #include "worker/ordering_judge.h"
 
 /* A ratio of times that is believed without the support of buffers. */
@@ -29,8 +33,18 @@
 
 #define MAX_RUNS 5
 #define DOUBT_RUNS 10
-#define DOUBT_PAUSE_MS 100
 #define MIN_LOSS_MS 0.05
+
+/* Pauses let a busy spell pass, but hold back vacuum: so few, in all. */
+#define DOUBT_PAUSE_MS 20
+#define MAX_PAUSES 10
+
+/* An ordering cannot be undone, so it has to be well worth having. */
+#define MIN_GAIN_MS 0.05
+#define REPAYMENT_US (7 * USECS_PER_DAY)
+
+/* A statement's count of calls decays, and holds no more than this long's. */
+#define MEMORY_US (10 * USECS_PER_DAY)
 
 /* The runs of one exemplar in one order. */
 typedef struct Series
@@ -198,7 +212,60 @@ is_forecast_to_lose(const QbOrderingJudge *judge, const Forecast *forecast)
 					&judge->with_set) > forecast->cost * UNSUPPORTED_RATIO;
 }
 
-static void
+/*
+ * How often in a week, at the rate seen so far, the statement is called as one
+ * of its exemplars is.
+ */
+static double
+weekly_calls(const QbOrderingJudge *judge, const QbStatement *statement)
+{
+	int64 seen_us = judge->cycle->started_at - statement->first_seen;
+
+	return statement->calls / list_length(statement->exemplars) *
+		   (double) REPAYMENT_US /
+		   (double) Max(Min(seen_us, MEMORY_US), USECS_PER_SEC);
+}
+
+static char *
+describe_repayment(const char *saves, double weekly_ms, double rewrite_ms)
+{
+	return psprintf("too little gain: at the rate of calls seen it %s %.0f ms "
+					"a week, and the rewrite takes about %.0f ms",
+					saves, weekly_ms, rewrite_ms);
+}
+
+/* Spare the rewrite if it could not pay even by making every scan free. */
+static char *
+find_early_objection(const QbOrderingJudge *judge, Oid leaf)
+{
+	double rewrite_ms =
+		judge->ordering->estimated_build_ms * (double) qb_table_bytes(leaf) /
+		(double) Max(qb_table_bytes(judge->ordering->relid), 1);
+	double longest_ms = 0;
+	double weekly_ms = 0;
+
+	if (!judge->needs_gain)
+		return NULL;
+	if (judge->probes == NIL)
+		return "no statement that reads it can be replayed, and an ordering "
+			   "cannot be undone";
+
+	foreach_ptr(Probe, probe, judge->probes)
+	{
+		double ms = probe->before.part.best_ms;
+
+		longest_ms = Max(longest_ms, ms);
+		weekly_ms += ms * weekly_calls(judge, probe->statement);
+	}
+	if (longest_ms < MIN_GAIN_MS)
+		return psprintf("too little gain: no call spends %.2f ms on the table",
+						MIN_GAIN_MS);
+	if (weekly_ms < rewrite_ms)
+		return describe_repayment("could save at most", weekly_ms, rewrite_ms);
+	return NULL;
+}
+
+static bool
 measure_before(Oid leaf, void *arg)
 {
 	QbOrderingJudge *judge = arg;
@@ -207,6 +274,8 @@ measure_before(Oid leaf, void *arg)
 	MemoryContext previous = MemoryContextSwitchTo(judge->context);
 
 	judge->probes = judge->forecasts = NIL;
+	judge->serves.count = 0;
+	judge->before_ms = judge->after_ms = 0;
 	foreach_ptr(QbStatement, statement, judge->statements)
 	{
 		double spent_ms = 0;
@@ -235,8 +304,11 @@ measure_before(Oid leaf, void *arg)
 				break;
 		}
 	}
+	judge->objection = find_early_objection(judge, leaf);
+	judge->measured_at = GetCurrentTimestamp();
 	MemoryContextSwitchTo(previous);
 	MemoryContextDelete(scratch);
+	return judge->objection == NULL;
 }
 
 static bool
@@ -284,7 +356,7 @@ run_series(const QbReplay *replay, const QbLayout *layout, Oid leaf,
 }
 
 static void
-probe_after(const QbOrderingJudge *judge, Probe *probe, Oid leaf)
+probe_after(QbOrderingJudge *judge, Probe *probe, Oid leaf)
 {
 	QbReplay *replay = qb_replay_prepare(probe->statement, probe->exemplar);
 	double limit_ms = qb_timings_cut_off(probe->before.whole.best_ms);
@@ -295,7 +367,8 @@ probe_after(const QbOrderingJudge *judge, Probe *probe, Oid leaf)
 	/* With no more buffers read, a loss is likelier to be a busy spell. */
 	for (int i = 0; i < DOUBT_RUNS && loses(probe) && !reads_more(probe); i++)
 	{
-		qb_step_sleep(DOUBT_PAUSE_MS);
+		if (judge->pauses++ < MAX_PAUSES)
+			qb_step_sleep(DOUBT_PAUSE_MS);
 		run_once(replay, &judge->with_set, leaf, limit_ms, &probe->after);
 	}
 
@@ -309,7 +382,7 @@ probe_after(const QbOrderingJudge *judge, Probe *probe, Oid leaf)
 		probe->after = other;
 }
 
-/* Add up one statement's probes.  Returns the time that its calls save. */
+/* Add up one statement's probes.  Returns the time that it saves a week. */
 static double
 weigh_statement(QbOrderingJudge *judge, const QbStatement *statement)
 {
@@ -333,7 +406,8 @@ weigh_statement(QbOrderingJudge *judge, const QbStatement *statement)
 		gains |= exceeds(before, after, gain_ratio);
 		suffers |= exceeds(after, before, QB_LOSS_RATIO);
 	}
-	if (gains && before_ms >= after_ms * gain_ratio)
+	if (gains && before_ms >= after_ms * gain_ratio &&
+		before_ms - after_ms >= MIN_GAIN_MS * count)
 	{
 		qb_shapes_add(&judge->serves, statement->key.shape);
 		judge->before_ms += before_ms / count;
@@ -341,7 +415,7 @@ weigh_statement(QbOrderingJudge *judge, const QbStatement *statement)
 	}
 	if (!gains && !suffers)
 		return 0;
-	return (before_ms - after_ms) / count * statement->calls;
+	return (before_ms - after_ms) * weekly_calls(judge, statement);
 }
 
 static char *
@@ -349,6 +423,8 @@ find_objection(QbOrderingJudge *judge, Oid leaf)
 {
 	MemoryContext scratch = AllocSetContextCreate(
 		CurrentMemoryContext, "query_booster probe", ALLOCSET_DEFAULT_SIZES);
+	double rewrite_ms = (double) TimestampDifferenceMilliseconds(
+		judge->measured_at, GetCurrentTimestamp());
 	const Probe *loser = NULL;
 	double saved_ms = 0;
 
@@ -380,14 +456,14 @@ find_objection(QbOrderingJudge *judge, Oid leaf)
 		saved_ms += weigh_statement(judge, statement);
 	if (!judge->needs_gain)
 		return NULL;
-	if (judge->probes == NIL)
-		return "no statement that reads it can be replayed, and an ordering "
-			   "cannot be undone";
 	if (judge->serves.count == 0)
-		return "no clear gain: no statement was faster in the new order by "
-			   "query_booster.min_gain";
+		return psprintf("no clear gain: no statement was faster in the new "
+						"order by query_booster.min_gain and by %.2f ms",
+						MIN_GAIN_MS);
 	if (saved_ms <= 0)
 		return "no clear gain: some statements gained less than others lost";
+	if (saved_ms < rewrite_ms)
+		return describe_repayment("would save", saved_ms, rewrite_ms);
 	return NULL;
 }
 
@@ -398,8 +474,15 @@ approve(Oid leaf, void *arg)
 	MemoryContext previous = MemoryContextSwitchTo(judge->context);
 
 	judge->objection = find_objection(judge, leaf);
+	if (judge->objection == NULL)
+		judge->doubt = qb_ordering_fresh_doubt(judge->cycle, judge->ordering);
 	MemoryContextSwitchTo(previous);
-	return judge->objection == NULL;
+	if (judge->objection != NULL || judge->doubt != NULL)
+		return false;
+
+	if (judge->ordering->state != QB_STATE_ACTIVE)
+		qb_ordering_files_note(judge->ordering->id, leaf);
+	return true;
 }
 
 QbOrderingJudge *
@@ -410,6 +493,8 @@ qb_ordering_judge_create(const QbCycle *cycle, QbOptimization *ordering,
 
 	judge->callbacks = (QbReorderJudge){measure_before, approve, judge};
 	judge->context = CurrentMemoryContext;
+	judge->cycle = cycle;
+	judge->ordering = ordering;
 	judge->statements = qb_links_affected(cycle, list_make1(ordering));
 	judge->needs_gain =
 		!ordering->by_person || ordering->state == QB_STATE_ACTIVE;

@@ -12,18 +12,23 @@ typedef struct QbOrderingJudge
 {
 	QbReorderJudge callbacks;
 	MemoryContext context;
+	const QbCycle *cycle;
+	const QbOptimization *ordering;
 	List *statements;
 	QbLayout with_set; /* shows the indexes that are on trial */
 	bool needs_gain;
 	List *probes;
 	List *forecasts;
+	int pauses;
+	TimestampTz measured_at; /* in the old order */
 
 	/* The findings.  Times are per call, for the scans of this leaf. */
 	QbShapes serves;
 	double before_ms;
 	double after_ms;
-	bool in_doubt;	 /* the objection rests on time alone */
-	char *objection; /* why it said no */
+	bool in_doubt;	   /* the objection rests on time alone */
+	char *objection;   /* why it said no */
+	const char *doubt; /* or why it said "not now" */
 } QbOrderingJudge;
 
 /*

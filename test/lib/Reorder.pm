@@ -6,13 +6,14 @@ use warnings FATAL => 'all';
 
 use Exporter qw(import);
 use IPC::Run;
+use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 use QueryBooster qw(:all);
 use Test::More;
 
 our @EXPORT_OK = qw(@STEPS sql create_scattered propose_order reorder
   start_psql finish_psql start_apply start_reorder finish_reorder checksum
-  is_ordered orphans is_intact);
+  is_ordered orphans is_intact start_standby wait_for_feedback);
 our %EXPORT_TAGS = (all => \@EXPORT_OK);
 
 # With no statement recorded there is nothing to replay, and so no timing can
@@ -49,6 +50,36 @@ sub create_scattered
 				FROM generate_series(1, CASE WHEN g % 50 = 0 THEN 200 ELSE 3 END) i)
 		FROM generate_series(1, 5000) g;
 		VACUUM ANALYZE $table;
+		END
+	return;
+}
+
+# A standby that reports its snapshots, unless $conf says otherwise.
+sub start_standby
+{
+	my ($primary, $conf) = @_;
+	my $standby = PostgreSQL::Test::Cluster->new('standby');
+
+	$primary->backup('base');
+	$standby->init_from_backup($primary, 'base', has_streaming => 1);
+	$standby->append_conf('postgresql.conf', <<~'END' . ($conf // ''));
+		hot_standby_feedback = on
+		wal_receiver_status_interval = 1s
+		wal_retrieve_retry_interval = 50ms
+		END
+	$standby->start;
+	wait_for_feedback($primary);
+	return $standby;
+}
+
+sub wait_for_feedback
+{
+	my ($primary) = @_;
+
+	wait_until($primary, <<~'END');
+		SELECT count(coalesce(s.xmin, backend_xmin)) = 1
+		FROM pg_stat_replication LEFT JOIN pg_replication_slots s ON active_pid = pid
+		WHERE application_name = 'standby' AND replay_lsn IS NOT NULL
 		END
 	return;
 }

@@ -5,10 +5,7 @@ use warnings FATAL => 'all';
 use QueryBooster qw(:all);
 use Test::More;
 
-my $node = start_node(
-	'main',
-	conf => "query_booster.sample_rate = 1
-			 max_parallel_workers_per_gather = 0");
+my $node = start_node('main', conf => 'query_booster.sample_rate = 1');
 
 sub sql { return $node->safe_psql('postgres', shift); }
 
@@ -91,15 +88,15 @@ read_devices('log', 12);
 run_cycle($node);
 is(ordered('log%'), 'log_1,log_2,log_3', 'it is restored');
 
-# This statement relies on the present order, through the user's BRIN.
+# This statement relies on the present order, through the user's btree.
 sql('CREATE TABLE timed (at int, device int, note text);
 	 CREATE SEQUENCE ticket');
 load('timed', 1, 60000);
-sql('CREATE INDEX ON timed USING brin (at) WITH (pages_per_range = 4)');
+sql('CREATE INDEX ON timed (at)');
 set_config($node, 'query_booster.mode' => 'recommend');
 read_devices('timed', 12);
 run_cycle($node);
-repeat($node, 3, 'SELECT max(note) FROM timed WHERE at BETWEEN 100 AND 300');
+repeat($node, 3, 'SELECT max(note) FROM timed WHERE at BETWEEN 100 AND 3000');
 
 $before = sql("SELECT pg_relation_filenode('timed')");
 (undef, undef, $error) = $node->psql('postgres',
@@ -112,7 +109,7 @@ sql('CALL query_booster.unban(' . ordering('timed', 'id') . ')');
 read_devices('timed', 12);
 run_cycle($node);
 repeat($node, 3,
-	"SELECT max(note), nextval('ticket') FROM timed WHERE at BETWEEN 100 AND 300"
+	"SELECT max(note), nextval('ticket') FROM timed WHERE at BETWEEN 100 AND 3000"
 );
 (undef, undef, $error) = $node->psql('postgres',
 	'CALL query_booster.apply(' . ordering('timed', 'id') . ')');

@@ -31,12 +31,11 @@ sub prepare
 	return sql($node, checksum($table)), propose_order($node, $table);
 }
 
-# The worker is past the judge, and wants readers out.
-sub wait_for_last_step
+sub wait_for_phase
 {
-	wait_until($node, <<~'END');
-		SELECT count(*) = 1 FROM pg_stat_activity WHERE query LIKE 'switching%'
-		END
+	my ($phase) = @_;
+
+	wait_until($node, "SELECT count(*) = 1 FROM pg_stat_activity WHERE query LIKE '$phase%'");
 	return;
 }
 
@@ -92,12 +91,28 @@ $one->query_safe('COMMIT');
 # A reader who is in the way keeps all its rights while the worker waits.
 $one->query_safe('BEGIN; SELECT count(*) FROM busy');
 my $run = start_apply($node, $id);
-wait_for_last_step();
+wait_for_phase('waiting for readers');
+is( sql($node, <<~'END'), '||0', 'it waits with no snapshot, transaction ID or lock');
+	SELECT backend_xmin, backend_xid,
+		   (SELECT count(*) FROM pg_locks l WHERE l.pid = a.pid AND locktype = 'relation')
+	FROM pg_stat_activity a WHERE query LIKE 'waiting for readers%'
+	END
 is(finish_psql(start_psql($node, 'LOCK busy IN ACCESS SHARE MODE NOWAIT; SELECT 1')),
 	'ok', 'NOWAIT, as in a parallel dump, succeeds');
-is($one->query_safe('UPDATE busy SET n = n WHERE id = 1 RETURNING id; COMMIT'),
+is($one->query_safe('UPDATE busy SET n = n WHERE id = 1 RETURNING id'),
 	1, 'a reader can go on to write');
-like(finish_psql($run), qr/gave way|waiting to write/, 'and the worker gives way');
+like(finish_psql($run), qr/being written/, 'and the worker gives up');
+$one->query_safe('COMMIT');
+
+# So does one who comes during the rewrite.
+$run = start_reorder($node, $id, 'reorder_approved');
+$one->query_safe('BEGIN; SELECT count(*) FROM busy');
+like(finish_reorder($node, $run), qr/no moment/, 'a reader who stays is not waited for');
+$one->query_safe('COMMIT');
+$run = start_reorder($node, $id, 'reorder_approved');
+is($one->query_safe('BEGIN; SELECT FROM busy LIMIT 0; UPDATE busy SET n = n WHERE id = 1 RETURNING id; COMMIT'),
+	1, 'it too can go on to write');
+like(finish_reorder($node, $run), qr/gave way|waiting to write/, 'and the worker gives way');
 
 # A cursor finishes on the old files, and a cached plan moves to the new.
 $two->query_safe(<<~'END');
@@ -106,7 +121,7 @@ $two->query_safe(<<~'END');
 my $answer = $two->query_safe('EXECUTE lookup');
 $one->query_safe('BEGIN; DECLARE c CURSOR FOR TABLE busy; MOVE 10 c');
 $run = start_apply($node, $id);
-wait_for_last_step();
+wait_for_phase('waiting for readers');
 is($one->query_safe("MOVE ALL c;\n\\echo :ROW_COUNT\nCOMMIT"),
 	4990, 'an open cursor reads every row');
 is(finish_psql($run), 'ok', 'and the worker commits once it is closed');
@@ -123,7 +138,7 @@ sql($node, <<~'END');
 	INSERT INTO repeatable VALUES (0, 0, 0, 'new');
 	END
 my $new_rows = sql($node, checksum('repeatable'));
-is(reorder($node, $id), 'ok', 'an older snapshot does not hold it up');
+like(reorder($node, $id), qr/recently dead/, 'an older snapshot that sees dead rows puts it off');
 is($one->query_safe(checksum('repeatable')), $rows, 'and sees every old row');
 is($one->query_safe('SET enable_seqscan = off; SELECT count(plot) FROM repeatable'),
 	5000, 'through an index too');
@@ -132,7 +147,8 @@ like(
 	qr/could not serialize access due to concurrent update/,
 	'it cannot update a row that has changed');
 $one->query_safe('RESET enable_seqscan');
-is_intact($node, 'repeatable', $new_rows, 'with recently dead rows');
+is(reorder($node, $id), 'ok', 'until it has ended');
+is_intact($node, 'repeatable', $new_rows, 'with dead rows');
 
 # Write skew across the rewrite.  The first reader's predicate locks outlive
 # its commit, and name a row of the old file.  A DELETE meets no other lock.
@@ -176,17 +192,55 @@ my $readers = IPC::Run::start(
 wait_until($node, <<~'END');
 	SELECT count(*) = 12 FROM pg_locks WHERE relation = 'overlapped'::regclass
 	END
-is(reorder($node, $id), 'ok', 'reordered under readers that leave no gap');
+
+# The gate is brief, and a busy machine may keep a reader from reaching it.
+my $outcome = 'no moment';
+for (1 .. 20)
+{
+	$outcome = reorder($node, $id) if $outcome =~ /no moment/;
+}
+is($outcome, 'ok', 'reordered under readers that leave no gap');
 $readers->kill_kill;
 unlike($reader_output, qr/error/i, 'none of them failed');
 is_intact($node, 'overlapped', $rows, 'under readers');
 
+# Slow readers that come during the rewrite keep the gate from working.  The
+# quick ones then pause once, and not again and again.
+($rows, $id) = prepare('paused');
+$run = start_reorder($node, $id, 'reorder_approved');
+my $slow_script = $node->basedir . '/slow_reader.sql';
+append_to_file($slow_script, 'SELECT pg_sleep(0.5 + random() * 0.2) FROM paused LIMIT 1');
+$readers = IPC::Run::start(
+	[ qw(pgbench -n -c 8 -T 600 -f), $slow_script, $node->connstr('postgres') ],
+	'>&', \$reader_output);
+wait_until($node, "SELECT count(*) > 8 FROM pg_locks WHERE relation = 'paused'::regclass");
+my $quick = start_psql($node, <<~"END");
+	DO \$\$
+	DECLARE
+		started timestamptz;
+		pauses int := 0;
+	BEGIN
+		WHILE EXISTS (SELECT FROM pg_locks WHERE pid = $run->{worker} AND relation = 'paused'::regclass)
+		LOOP
+			PERFORM pg_sleep(0.005) FROM paused LIMIT 1;
+			started := clock_timestamp();
+			COMMIT;
+			pauses := pauses + (clock_timestamp() > started + '35 ms')::int;
+		END LOOP;
+		ASSERT pauses < 10, pauses || ' pauses';
+	END \$\$
+	END
+wait_until($node, "SELECT count(*) = 1 FROM pg_stat_activity WHERE query LIKE 'DO %'");
+like(finish_reorder($node, $run), qr/no moment/, 'slow readers that overlap put it off');
+is(finish_psql($quick), 'ok', 'and the pause in commits does not recur');
+$readers->kill_kill;
+
 # In a maintenance window the writer waits instead, and loses no deadlock.
 ($rows, $id) = prepare('windowed');
 set_config($node, 'query_booster.maintenance_window' => '00:00-24:00');
+$run = start_reorder($node, $id, 'reorder_approved');
 $one->query_safe('BEGIN; SELECT count(*) FROM windowed');
-$run = start_apply($node, $id);
-wait_for_last_step();
+resume($node);
 is($one->query_safe('UPDATE windowed SET n = n WHERE id = 1 RETURNING id; COMMIT'),
 	1, 'in a window too, a reader can go on to write');
 is(finish_psql($run), 'ok', 'and the worker gets its turn');

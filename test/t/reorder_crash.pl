@@ -2,7 +2,6 @@
 use strict;
 use warnings FATAL => 'all';
 
-use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 use QueryBooster qw(:all);
 use Reorder      qw(:all);
@@ -22,8 +21,8 @@ my $conf = "query_booster.mode = recommend\nrestart_after_crash = on";
 # Kill the worker at a stop point, and wait until the server is back.
 sub crash_at
 {
-	my ($node, $point) = @_;
-	my $run = start_reorder($node, propose_order($node, 'samples'), $point);
+	my ($node, $point, $id) = @_;
+	my $run = start_reorder($node, $id // propose_order($node, 'samples'), $point);
 	my $offset = -s $node->logfile;
 
 	kill 'KILL', $run->{worker};
@@ -33,21 +32,30 @@ sub crash_at
 	return;
 }
 
+sub is_active
+{
+	my ($node, $table) = @_;
+
+	return 't' eq sql($node, <<~"END");
+		SELECT count(*) > 0 FROM query_booster.optimizations()
+		WHERE table_name = '$table'::regclass AND state = 'active'
+		END
+}
+
 my $primary =
   start_node('primary', init => [ allows_streaming => 1 ], conf => $conf);
 create_scattered($primary, 'samples');
 my $rows = sql($primary, checksum('samples'));
 
-$primary->backup('base');
-my $standby = PostgreSQL::Test::Cluster->new('standby');
-$standby->init_from_backup($primary, 'base', has_streaming => 1);
-$standby->append_conf('postgresql.conf', 'wal_retrieve_retry_interval = 50ms');
-$standby->start;
+my $standby = start_standby($primary);
 
 for my $step (@STEPS, 'reorder_exclusive', 'reorder_committed')
 {
 	crash_at($primary, $step);
 	recover($primary);
+	wait_for_feedback($primary);
+	is(is_active($primary, 'samples'), $step eq 'reorder_committed',
+		"$step: active only if committed");
 	is(is_ordered($primary, 'samples'), $step eq 'reorder_committed',
 		"$step: in order only if committed");
 	is_intact($primary, 'samples', $rows, $step);
@@ -76,5 +84,25 @@ crash_at($minimal, 'reorder_committed');
 recover($minimal);
 ok(is_ordered($minimal, 'samples'), 'minimal WAL: the new order survives');
 is_intact($minimal, 'samples', $rows, 'minimal WAL');
+
+# The first column's statistics look the same whether or not rows have moved.
+sql($minimal, <<~'END');
+	CREATE TABLE tenants AS
+	SELECT g / 1000 AS tenant, g * 7919 % 1000 AS device FROM generate_series(1, 20000) g;
+	CREATE TABLE unsampled AS TABLE tenants;
+	ALTER TABLE unsampled ALTER device SET STATISTICS 0;
+	ANALYZE tenants, unsampled;
+	END
+for my $step (qw(reorder_locked reorder_exclusive))
+{
+	crash_at($minimal, $step, propose_order($minimal, 'tenants', '(tenant, device)'));
+	recover($minimal);
+	ok(!is_active($minimal, 'tenants'), "$step: a sorted first column proves no commit");
+}
+crash_at($minimal, 'reorder_committed', propose_order($minimal, 'unsampled', '(device)'));
+recover($minimal);
+ok(is_active($minimal, 'unsampled'), 'a commit is known without statistics');
+is(sql($minimal, "SELECT * FROM pg_ls_dir('query_booster') f WHERE f ~ 'orderings|rewrite'"),
+	'', 'and no list of files stays');
 
 done_testing();

@@ -38,11 +38,6 @@ sql($node, <<~'END');
 	END
 create_scattered($node, 'rich');
 sql($node, <<~'END');
-	CREATE FUNCTION as_owner(int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$
-	BEGIN
-		IF current_user <> 'owner' THEN RAISE 'run as %', current_user; END IF;
-		RETURN $1;
-	END $$;
 	ALTER TABLE rich OWNER TO owner, ADD junk text, ADD span int4range, ADD rank int,
 		SET (fillfactor = 70, parallel_workers = 1, toast.autovacuum_enabled = off),
 		SET TABLESPACE elsewhere;
@@ -57,7 +52,7 @@ sql($node, <<~'END');
 	CREATE INDEX rich_hash ON rich USING hash (note);
 	CREATE INDEX rich_gin ON rich USING gin ((ARRAY[plot, late]));
 	CREATE INDEX rich_spgist ON rich USING spgist (left(note, 8));
-	CREATE INDEX rich_owner ON rich (as_owner(plot));
+	CREATE INDEX rich_sum ON rich ((plot + n));
 	COMMENT ON INDEX rich_hash IS 'for look-ups';
 	GRANT SELECT ON rich TO PUBLIC;
 	END
@@ -74,29 +69,29 @@ my $lookups = <<~'END';
 	SELECT sum(n + id) FROM rich WHERE plot BETWEEN 10 AND 200
 	END
 
-# Old row versions that break each constraint stay visible to one snapshot.
-my $old = $node->background_psql('postgres');
-$old->query_safe('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
-my ($old_rows, $old_answers) = map { sql($node, $_) } checksum('rich'), $lookups;
+# Dead row versions break each constraint, and one snapshot misses a new row.
 sql($node, <<~'END');
 	SET ROLE owner;
 	UPDATE rich SET rank = 101 - rank, n = 1 WHERE id <= 100;
 	UPDATE rich SET n = 2 WHERE id <= 50;
 	DELETE FROM rich WHERE id BETWEEN 200 AND 300;
-	INSERT INTO rich VALUES (250, 1, 0, 'again', '[250,251)', 250);
 	END
+my $old = $node->background_psql('postgres');
+$old->query_safe('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
+my ($old_rows, $old_answers) = map { sql($node, $_) } checksum('rich'), $lookups;
+sql($node, "INSERT INTO rich VALUES (250, 1, 3, 'again', '[250,251)', 250)");
 
 my $counters = <<~'END';
 	SELECT n_tup_ins, n_tup_upd, n_tup_del, n_mod_since_analyze, analyze_count
 	FROM pg_stat_user_tables WHERE relname = 'rich'
 	END
 my $horizon = "SELECT relfrozenxid FROM pg_class WHERE relname = 'rich'";
-wait_until($node, "SELECT n_tup_del > 0 FROM ($counters) c");
+wait_until($node, "SELECT n_tup_del > 0 AND n_tup_ins > 5000 FROM ($counters) c");
 my ($rows, $answers, $counted, $frozen) =
   map { sql($node, $_) } checksum('rich'), $lookups, $counters, $horizon;
 my $described = description('rich');
 
-is(reorder($node, propose_order($node, 'rich', '(late, plot)')),
+is(reorder($node, propose_order($node, 'rich', '(plot, late)')),
 	'ok', 'a table with every kind of index is reordered');
 ok(is_ordered($node, 'rich'), 'by columns that have no index');
 is_intact($node, 'rich', $rows, 'after it');
@@ -116,7 +111,7 @@ is( sql($node, <<~'END'), 't', 'the statistics are of the new order');
 is( sql($node, <<~'END'), '', 'no page with a recent change is marked visible');
 	SELECT * FROM pg_check_visible('rich') UNION ALL SELECT * FROM pg_check_frozen('rich');
 	SELECT id FROM rich, pg_visibility_map('rich', (ctid::text::point)[0]::int)
-	WHERE n > 0 AND all_visible;
+	WHERE n = 3 AND all_visible;
 	END
 for my $values ("(1, 1, 0, '', 'empty', -1)", "(-1, 1, 0, '', '[1,2)', -1)",
 	"(-1, 1, 0, '', 'empty', 1)")
@@ -152,6 +147,21 @@ sql($node, "SELECT pg_cancel_backend($run->{worker})");
 finish_reorder($node, $run);
 is( sql($node, "SELECT state FROM query_booster.optimizations() WHERE id = $id"),
 	'active', 'a cancel after the commit does not lose the ordering');
+
+# The sort may run a function of the owner's, and then has the owner's rights.
+create_scattered($node, 'owned');
+sql($node, <<~'END');
+	ALTER TABLE owned OWNER TO owner, ADD spot point DEFAULT '(0,0)';
+	CREATE FUNCTION as_owner(point, point) RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$
+	BEGIN
+		IF current_user <> 'owner' THEN RAISE 'run as %', current_user; END IF;
+		RETURN 0;
+	END $$;
+	CREATE OPERATOR CLASS spot_ops DEFAULT FOR TYPE point USING btree
+		AS OPERATOR 1 <<, OPERATOR 3 ~=, FUNCTION 1 as_owner;
+	END
+is(reorder($node, propose_order($node, 'owned', '(spot)')),
+	'ok', 'a table is sorted as its owner');
 
 create_scattered($node, 'unlogged', 'UNLOGGED');
 create_scattered($node, 'narrowed');

@@ -98,6 +98,7 @@ set_config($node, 'query_booster.mode' => 'auto');
 $offset = -s $node->logfile;
 {
 	delete local $ENV{PGOPTIONS};
+	repeat($node, 3, 'SELECT max(note) FROM daily WHERE day = 1 AND device = 5');
 	run_cycle($node);
 }
 like(slurp_file($node->logfile, $offset), qr/reordering public.daily/,

@@ -11,20 +11,16 @@ use Test::More;
 my $primary = start_node('primary',
 	init => [ allows_streaming => 'logical' ],
 	conf => "query_booster.mode = recommend\nwal_consistency_checking = 'heap2'");
-create_scattered($primary, $_) for qw(cold changed dying);
+create_scattered($primary, $_) for qw(cold changed);
 my $rows = sql($primary, checksum('cold'));
 
-$primary->backup('base');
-my $standby = PostgreSQL::Test::Cluster->new('standby');
-$standby->init_from_backup($primary, 'base', has_streaming => 1);
-$standby->append_conf('postgresql.conf', 'max_standby_streaming_delay = 0');
-$standby->start;
+my $standby = start_standby($primary, 'max_standby_streaming_delay = 0');
 
 my $subscriber = PostgreSQL::Test::Cluster->new('subscriber');
 $subscriber->init;
 $subscriber->start;
 sql($subscriber, "CREATE TABLE $_ (id int PRIMARY KEY, plot int, n int, note text)")
-  for qw(cold changed dying);
+  for qw(cold changed);
 sql($primary, 'CREATE PUBLICATION everything FOR ALL TABLES');
 sql($subscriber, sprintf q{CREATE SUBSCRIPTION subscriber CONNECTION '%s' PUBLICATION everything},
 	$primary->connstr('postgres') =~ s/'/''/gr);
@@ -37,10 +33,12 @@ $primary->wait_for_catchup($standby);
 
 # The standby cancels at once whatever conflicts with what it replays.
 my $reader = $standby->background_psql('postgres', on_error_stop => 0);
+my $run = start_reorder($primary, $id, 'reorder_locked');
 $reader->query_safe('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
 my $holder = $standby->background_psql('postgres');
 $holder->query_safe('BEGIN; ' . checksum('cold'));
-my $run = start_reorder($primary, $id, 'reorder_approved');
+stop_at($primary, 'reorder_approved');
+wait_for_stop_point($primary, 'reorder_approved');
 sql($primary, 'CHECKPOINT');
 $primary->wait_for_catchup($standby);
 is($holder->query_safe(checksum('cold') . '; COMMIT'),
@@ -68,39 +66,24 @@ $primary->wait_for_catchup('subscriber');
 is(sql($subscriber, checksum('cold')), sql($primary, checksum('cold')),
 	'the subscriber follows later changes');
 
-# The copy leaves out rows that this snapshot sees.  It must not miss them.
+# We know nothing of a standby that has no slot and is not connected.  The copy
+# leaves out rows that its snapshot sees, and it must not miss them.
 $id = propose_order($primary, 'changed');
 $primary->wait_for_catchup($standby);
 $reader->query_safe('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
+my $link = sql($standby, 'SHOW primary_conninfo');
+set_config($standby, primary_conninfo => '');
+wait_until($primary,
+	"SELECT count(*) = 0 FROM pg_stat_replication WHERE application_name = 'standby'");
 sql($primary, 'DELETE FROM changed WHERE id <= 10');
 my $offset = -s $standby->logfile;
 is(reorder($primary, $id), 'ok', 'a table with dead rows is reordered');
+set_config($standby, primary_conninfo => $link);
 $primary->wait_for_catchup($standby);
 like(
 	slurp_file($standby->logfile, $offset),
 	qr/needed to see row versions/,
 	'a snapshot that the copy cannot serve is a recovery conflict');
 $reader->quit;
-
-# These rows are copied, but die before the indexes are built.
-$id = propose_order($primary, 'dying');
-$primary->wait_for_catchup($standby);
-$reader = $standby->background_psql('postgres', on_error_stop => 0);
-$holder = $primary->background_psql('postgres');
-$_->query_safe('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1')
-  for $reader, $holder;
-sql($primary, 'DELETE FROM dying WHERE id <= 10');
-$offset = -s $standby->logfile;
-$run = start_reorder($primary, $id, 'reorder_copied');
-$holder->query_safe('COMMIT');
-stop_at($primary, 'reorder_exclusive');
-wait_for_stop_point($primary, 'reorder_exclusive');
-$primary->wait_for_catchup($standby, 'replay', $primary->lsn('flush'));
-like(
-	slurp_file($standby->logfile, $offset),
-	qr/needed to see row versions/,
-	'and so is one that the new indexes cannot serve');
-finish_reorder($primary, $run);
-$_->quit for $reader, $holder;
 
 done_testing();

@@ -1,4 +1,4 @@
-# Old row versions that reach the copy by less common roads.
+# Row versions that reach the copy, or keep it waiting, by less common roads.
 use strict;
 use warnings FATAL => 'all';
 
@@ -18,14 +18,12 @@ my ($old, $one, $two) = map { $node->background_psql('postgres') } 1 .. 3;
 create_scattered($node, 'shared');
 sql($node, <<~'END');
 	ALTER TABLE shared SET (parallel_workers = 2);
-	CREATE FUNCTION slot(shared) RETURNS int IMMUTABLE PARALLEL SAFE
-		LANGUAGE plpgsql AS 'BEGIN RETURN $1.plot + $1.n; END';
-	CREATE INDEX shared_slot ON shared (slot(shared));
+	CREATE INDEX shared_slot ON shared ((plot + n));
 	END
 my $lookups = <<~'END';
 	SET enable_seqscan = off;
 	SELECT count(*), sum(id + n) FROM shared WHERE plot >= 0;
-	SELECT count(*), sum(id + n) FROM shared WHERE slot(shared) >= 0;
+	SELECT count(*), sum(id + n) FROM shared WHERE plot + n >= 0;
 	SELECT count(id) FROM shared
 	END
 my $id = propose_order($node, 'shared');
@@ -44,17 +42,24 @@ sql($node, "BEGIN; DELETE FROM shared WHERE id % 9 = 0; PREPARE TRANSACTION 'p'"
 like(reorder($node, $id), qr/being written/, 'a prepared writer puts it off');
 sql($node, "COMMIT PREPARED 'p'");
 
+like(reorder($node, $id), qr/recently dead rows/, 'and then its dead rows do');
+is($old->query_safe(checksum('shared')), $old_rows, 'an older snapshot keeps its rows');
+is($old->query_safe("$lookups; COMMIT"), $old_answers, 'through each index too');
+
+# Rows that it cannot see yet are no obstacle.
+$old->query_safe('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
+($old_rows, $old_answers) = map { sql($node, $_) } checksum('shared'), $lookups;
+sql($node, "INSERT INTO shared SELECT -id, plot, n, note FROM shared WHERE id % 10 = 0");
 my ($rows, $answers) = map { sql($node, $_) } checksum('shared'), $lookups;
 sql($node, "BEGIN; SELECT count(*) FROM shared; PREPARE TRANSACTION 'p'");
-my $run = start_reorder($node, $id, 'reorder_approved');
-resume($node);
-wait_until($node, "SELECT count(*) = 1 FROM pg_stat_activity WHERE query LIKE 'switching%'");
+my $run = start_apply($node, $id);
+wait_until($node, "SELECT count(*) = 1 FROM pg_stat_activity WHERE query LIKE 'waiting for readers%'");
 sql($node, "COMMIT PREPARED 'p'");
 is(finish_psql($run), 'ok', 'a prepared reader only delays it');
 
 like(slurp_file($node->logfile), qr/building index "pg_temp_\d+".* parallel worker/,
 	'the indexes were built in parallel');
-is($old->query_safe(checksum('shared')), $old_rows, 'an older snapshot keeps its rows');
+is($old->query_safe(checksum('shared')), $old_rows, 'an older snapshot gets no new rows');
 is($old->query_safe($lookups), $old_answers, 'through each index too');
 is(sql($node, $lookups), $answers, 'and so does a new one');
 $_->quit for $old, $one, $two;

@@ -1,0 +1,120 @@
+# What the worker does when an ordering is in doubt, or gains too little.
+use strict;
+use warnings FATAL => 'all';
+
+use JSON::PP;
+use PostgreSQL::Test::Utils;
+use QueryBooster qw(:all);
+use Reorder      qw(sql start_standby propose_order reorder);
+use Test::More;
+
+delete $ENV{PGOPTIONS};
+my $node = start_node('main',
+	init => [ allows_streaming => 1 ],
+	conf => 'query_booster.sample_rate = 1');
+
+sub create_log
+{
+	my ($table) = @_;
+
+	sql($node, <<~"END");
+		CREATE TABLE $table AS
+		SELECT n AS at, n * 7919 % 1000 AS device, repeat(md5(n::text), 8) AS note
+		FROM generate_series(1, 60000) n;
+		VACUUM ANALYZE $table;
+		END
+	return;
+}
+
+sub read_devices
+{
+	my ($table) = @_;
+
+	return repeat(
+		$node, 12,
+		sub {
+			"SELECT max(at), sum(octet_length(note)) FROM $table
+			 WHERE device BETWEEN $_[0] * 10 AND $_[0] * 10 + 25";
+		});
+}
+
+sub ordering_of
+{
+	my ($table) = @_;
+
+	return sql($node, <<~"END");
+		SELECT state, reason FROM query_booster.optimizations()
+		WHERE kind = 'ordering' AND table_name = '$table'::regclass
+		END
+}
+
+sub rewrites_of
+{
+	my ($table) = @_;
+
+	return scalar(() = slurp_file($node->logfile) =~ /: reordering public\.$table /g);
+}
+
+# The statement is tuned in another way, and the reason stays on show.
+create_log('doubted');
+sql($node, 'CREATE INDEX by_time ON doubted USING brin (at)');
+my $rows = read_devices('doubted');
+for my $cycle (qw(first second))
+{
+	run_cycle($node);
+	like(ordering_of('doubted'), qr/^recommended\|.*"by_time"/, "a doubt shows after the $cycle cycle");
+}
+like(sql($node, 'EXPLAIN SELECT max(note) FROM doubted WHERE device BETWEEN 10 AND 35'),
+	qr/ qb_/, 'an index stands in');
+sql($node, 'DROP INDEX by_time');
+run_cycle($node);
+like(ordering_of('doubted'), qr/^active/, 'the ordering follows once the doubt has gone');
+is(read_devices('doubted'), $rows, 'with the same rows');
+
+# Replace the workload by itself, with these members changed in each statement.
+sub alter_workload
+{
+	my (%members) = @_;
+	my $workload = decode_json(sql($node, 'SELECT query_booster.export_workload()'));
+
+	@$_{ keys %members } = values %members for @{ $workload->{statements} };
+	sql($node, 'CALL query_booster.reset()');
+	sql($node, 'SELECT query_booster.import_workload($j$' . encode_json($workload) . '$j$)');
+	return;
+}
+
+# A dozen calls in years would never pay for a rewrite.
+sql($node, 'CALL query_booster.reset()');
+create_log('seldom');
+read_devices('seldom');
+alter_workload(first_seen => 1_577_836_800_000_000);
+run_cycle($node);
+like(ordering_of('seldom'), qr/^banned\|too little gain: at the rate of calls/,
+	'a rewrite must be repaid within a week');
+
+# Nor is an order restored for a lookup of twenty rows, however frequent.
+sql($node, 'CALL query_booster.reset()');
+my $load = <<~'END';
+	INSERT INTO quick SELECT n * 7919 % 3000, repeat('x', 200) FROM generate_series(1, 60000) n;
+	VACUUM ANALYZE quick;
+	SELECT pg_stat_force_next_flush();
+	END
+sql($node, "CREATE TABLE quick (device int, note text); CREATE INDEX ON quick (device); $load");
+is(reorder($node, propose_order($node, 'quick', '(device)')), 'ok', 'apply() asks for no gain');
+sql($node, "TRUNCATE quick; $load");
+my $file = sql($node, "SELECT pg_relation_filenode('quick')");
+repeat($node, 100, sub { "SELECT note FROM quick WHERE device = $_[0]" });
+run_cycle($node);
+is(sql($node, "SELECT pg_relation_filenode('quick')"), $file, 'a call must gain 0.05 ms');
+
+sql($node, 'CALL query_booster.reset()');
+create_log('mirrored');
+read_devices('mirrored');
+alter_workload();
+my $standby = start_standby($node);
+run_cycle($node);
+like(ordering_of('mirrored'), qr/^recommended\|.*standby may be reading/,
+	'a table that is read elsewhere is left alone while there is a standby');
+is(rewrites_of('mirrored'), 0, 'with no work wasted');
+
+done_testing();
