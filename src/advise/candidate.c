@@ -12,6 +12,7 @@
 #include "advise/candidate.h"
 #include "advise/fingerprint.h"
 #include "advise/memo.h"
+#include "advise/predicate.h"
 #include "advise/sample.h"
 #include "advise/upkeep.h"
 #include "base/compat.h"
@@ -299,7 +300,7 @@ could_serve(const QbCandidate *candidate, const QbAccess *access)
 			if (condition->clause != NULL)
 				clauses = lappend(clauses, condition->clause);
 		}
-		return predicate_implied_by(candidate->predicate, clauses, false);
+		return qb_predicate_follows(candidate->predicate, clauses);
 	}
 
 	foreach_ptr(List, arm, access->alternatives)

@@ -21,12 +21,12 @@ extern bool qb_fit_expression_is_safe(Node *expression);
 extern int qb_fit_max_width(Node *expression);
 
 /*
- * Make a btree on these safe expressions (keys and INCLUDE columns) fit.
- * Returns false if that cannot be done.  Otherwise *guards gets the conditions
- * to add to its predicate, if any: each is COALESCE(octet_length(x), 0) <= n,
- * where x is the value or its cast to text.
+ * Make a btree on these safe expressions (keys and INCLUDE columns) fit, given
+ * the conditions of its predicate.  Returns false if that cannot be done.
+ * Otherwise *guards gets those to add, if any: each is
+ * COALESCE(octet_length(x), 0) <= n, where x is the value or its cast to text.
  */
-extern bool qb_fit_btree(List *expressions, List **guards);
+extern bool qb_fit_btree(List *expressions, List *conditions, List **guards);
 
 /* Can one column of a hash, BRIN or GIN index take every value? */
 extern bool qb_fit_opclass(Oid opclass, Node *expression);
@@ -48,5 +48,11 @@ extern bool qb_fit_holds_constants(Node *predicate);
  * give away a value from a statement?
  */
 extern bool qb_fit_shows_values(Node *expression);
+
+/*
+ * The same for a safe predicate on the table.  It may also compare a column
+ * with values that the catalog shows anyway, and have guards.
+ */
+extern bool qb_fit_predicate_shows_values(Oid relid, Node *predicate);
 
 #endif /* QB_ADVISE_FIT_H */

@@ -19,15 +19,13 @@
 
 #include "advise/fit_internal.h"
 #include "base/compat.h"
+#include "steer/proof.h"
 
 #define QB_USUAL_GUARD_BYTES 256
 #define QB_LEAST_GUARD_BYTES 32
 
 /* A numeric's header and partly used digit groups, beyond its printed form. */
 #define QB_NUMERIC_SLACK 12
-
-/* pg_operator.h has no name for int4 <= int4. */
-#define QB_INT4_LE_OPERATOR 523
 
 /* The octet_length() that measures the value, or InvalidOid. */
 static Oid
@@ -53,6 +51,17 @@ make_integer(int value)
 {
 	return (Node *) makeConst(INT4OID, -1, InvalidOid, sizeof(int32),
 							  Int32GetDatum(value), false, true);
+}
+
+Node *
+qb_fit_make_operation(Oid operator_oid, Node *left, int right)
+{
+	OpExpr *operation = (OpExpr *) make_opclause(
+		operator_oid, get_op_rettype(operator_oid), false, (Expr *) left,
+		(Expr *) make_integer(right), InvalidOid, InvalidOid);
+
+	set_opfuncid(operation);
+	return (Node *) operation;
 }
 
 /* The value as its length function takes it. */
@@ -83,7 +92,6 @@ make_guard(Node *value, int bytes)
 {
 	Node *measured = make_measured(copyObject(value));
 	CoalesceExpr *length = makeNode(CoalesceExpr);
-	OpExpr *guard;
 
 	length->coalescetype = INT4OID;
 	length->args =
@@ -92,12 +100,7 @@ make_guard(Node *value, int bytes)
 								exprCollation(measured), COERCE_EXPLICIT_CALL),
 				   make_integer(0));
 	length->location = -1;
-
-	guard = (OpExpr *) make_opclause(
-		QB_INT4_LE_OPERATOR, BOOLOID, false, (Expr *) length,
-		(Expr *) make_integer(bytes), InvalidOid, InvalidOid);
-	set_opfuncid(guard);
-	return (Node *) guard;
+	return qb_fit_make_operation(QB_INT4_LE_OPERATOR, (Node *) length, bytes);
 }
 
 /* The x of octet_length(x) or COALESCE(octet_length(x), ...), or NULL. */
@@ -180,7 +183,11 @@ right_constant(List *arguments)
 static int
 width_under(Node *value, Node *condition)
 {
+	const QbGuard *guard = qb_proof_parse_guard(condition);
+
 	value = qb_fit_strip_relabels(value);
+	if (guard != NULL && QB_IS_HASH_GUARD(guard))
+		return width_under_guard(value, guard->value, guard->max_bytes);
 	if (IsA(condition, OpExpr))
 	{
 		OpExpr *op = (OpExpr *) condition;
@@ -255,17 +262,19 @@ qb_fit_btree_under(List *expressions, List *conditions)
 
 /* Guard the widest values first, until all fits or no guard would help. */
 static bool
-fits_with_guards_of(List *expressions, int bytes, List **guards)
+fits_with_guards_of(List *expressions, List *conditions, int bytes,
+					List **guards)
 {
 	*guards = NIL;
-	while (!qb_fit_btree_under(expressions, *guards))
+	conditions = list_copy(conditions);
+	while (!qb_fit_btree_under(expressions, conditions))
 	{
 		Node *widest = NULL;
 		int widest_width = bytes + QB_NUMERIC_SLACK;
 
 		foreach_ptr(Node, value, expressions)
 		{
-			int width = width_under_all(value, *guards);
+			int width = width_under_all(value, conditions);
 
 			if (width > widest_width && OidIsValid(length_function(value)) &&
 				!list_member(*guards, make_guard(value, bytes)))
@@ -277,35 +286,31 @@ fits_with_guards_of(List *expressions, int bytes, List **guards)
 		if (widest == NULL)
 			return false;
 		*guards = lappend(*guards, make_guard(widest, bytes));
+		conditions = lappend(conditions, llast(*guards));
 	}
 	return true;
 }
 
 bool
-qb_fit_btree(List *expressions, List **guards)
+qb_fit_btree(List *expressions, List *conditions, List **guards)
 {
 	for (int bytes = QB_USUAL_GUARD_BYTES; bytes >= QB_LEAST_GUARD_BYTES;
 		 bytes /= 2)
-		if (fits_with_guards_of(expressions, bytes, guards))
+		if (fits_with_guards_of(expressions, conditions, bytes, guards))
 			return true;
 	*guards = NIL;
 	return false;
 }
 
-static bool
-holds_constants(Node *node, void *context)
+Node *
+qb_fit_guarded_value(Node *condition)
 {
-	if (node == NULL)
-		return false;
-	if (IsA(node, OpExpr) &&
-		measured_by(linitial(((OpExpr *) node)->args)) != NULL)
-		return false;
-	return IsA(node, Const) ||
-		   expression_tree_walker(node, holds_constants, NULL);
-}
+	OpExpr *op = (OpExpr *) condition;
 
-bool
-qb_fit_holds_constants(Node *predicate)
-{
-	return holds_constants(predicate, NULL);
+	if (!IsA(condition, OpExpr) ||
+		(op->opno != QB_INT4_LE_OPERATOR &&
+		 op->opno != get_negator(QB_INT4_LE_OPERATOR)) ||
+		right_constant(op->args) == NULL)
+		return NULL;
+	return measured_by(linitial(op->args));
 }

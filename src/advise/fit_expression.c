@@ -24,6 +24,7 @@
 
 #include "advise/fit_internal.h"
 #include "base/compat.h"
+#include "steer/proof.h"
 
 #define QB_MD5_WIDTH (VARHDRSZ + 32)
 #define QB_INT8_AS_NUMERIC_WIDTH 24
@@ -328,7 +329,12 @@ constant_is_safe(const Const *constant)
 bool
 qb_fit_expression_is_safe(Node *expression)
 {
+	const QbGuard *guard = qb_proof_parse_guard(expression);
+
 	check_stack_depth();
+	if (guard != NULL && QB_IS_HASH_GUARD(guard))
+		return qb_fit_expression_is_safe(guard->value);
+
 	switch (nodeTag(expression))
 	{
 		case T_Var:

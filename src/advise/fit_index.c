@@ -10,6 +10,7 @@
 #include "access/htup_details.h"
 #include "access/transam.h"
 #include "catalog/dependency.h"
+#include "catalog/namespace.h"
 #include "catalog/partition.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_class.h"
@@ -194,6 +195,18 @@ pages_per_range(const IndexStmt *statement)
 	return BRIN_DEFAULT_PAGES_PER_RANGE;
 }
 
+/* The planner would never be let to search them; see steer/trigram.c. */
+static bool
+holds_needless_trigrams(const IndexElem *key, Node *value, Oid opclass)
+{
+	Oid collation = key->collation != NIL
+						? get_collation_oid(key->collation, false)
+						: exprCollation(value);
+
+	return get_opclass_input_type(opclass) == TEXTOID &&
+		   OidIsValid(collation) && !get_collation_isdeterministic(collation);
+}
+
 /* values has the keys first. */
 static const char *
 check_keys(const IndexStmt *statement, List *values, List *conditions)
@@ -218,6 +231,9 @@ check_keys(const IndexStmt *statement, List *values, List *conditions)
 		else if (method == BTREE_AM_OID ? opclass >= FirstUnpinnedObjectId
 										: !qb_fit_opclass(opclass, value))
 			return "an operator class could reject some value";
+		if (method == GIN_AM_OID &&
+			holds_needless_trigrams(key, value, opclass))
+			return "trigrams would miss rows under a nondeterministic collation";
 	}
 
 	if (brin_bytes > QB_BRIN_ROOM)
@@ -262,6 +278,8 @@ qb_fit_check_index(Oid relid, const IndexStmt *statement)
 
 		if (value == NULL)
 			return "an expression could raise an error";
+		if (qb_fit_shows_values(value))
+			return "an expression would show a value to every role";
 		values = lappend(values, value);
 	}
 
@@ -272,6 +290,8 @@ qb_fit_check_index(Oid relid, const IndexStmt *statement)
 			return "its predicate could raise an error";
 		if (qb_fit_holds_constants(predicate) && has_row_security(relid))
 			return "its predicate would show values that row-level security hides";
+		if (qb_fit_predicate_shows_values(relid, predicate))
+			return "its predicate would show a value to every role";
 	}
 
 	return check_keys(statement, values,

@@ -48,7 +48,7 @@ make_safe(QbCandidate *candidate)
 		expressions = lappend(expressions, column->key->expression);
 	foreach_ptr(QbKey, key, candidate->included)
 		expressions = lappend(expressions, key->expression);
-	return qb_fit_btree(expressions, &candidate->guards);
+	return qb_fit_btree(expressions, candidate->predicate, &candidate->guards);
 }
 
 static bool
@@ -201,8 +201,7 @@ gather(Parts *parts)
 
 	foreach_ptr(QbCondition, condition, parts->access->conditions)
 	{
-		if (condition->clause == NULL ||
-			!list_member(parts->predicate, condition->clause))
+		if (!list_member(parts->predicate, condition->fixed))
 			open = lappend(open, condition);
 	}
 	list_sort(open, by_selectivity);
@@ -329,11 +328,9 @@ suggest_btrees(const QbAccess *access)
 
 	foreach_ptr(QbCondition, condition, access->conditions)
 	{
-		if (condition->is_fixed &&
+		if (condition->fixed != NULL &&
 			condition->selectivity <= MAX_USEFUL_SELECTIVITY)
-		{
-			fixed = lappend(fixed, condition->clause);
-		}
+			fixed = list_append_unique(fixed, condition->fixed);
 	}
 	if (fixed != NIL)
 		candidates = list_concat(candidates, suggest_under(access, fixed));

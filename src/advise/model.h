@@ -62,7 +62,9 @@ typedef struct QbCondition
 	Oid operator_oid; /* with the column on its left, or InvalidOid */
 	Node *clause;	  /* NULL for a join */
 	double selectivity;
-	bool is_fixed; /* the same in every call, and fit for a predicate */
+
+	/* If it is the same in every call, the form that a predicate may have. */
+	Node *fixed;
 } QbCondition;
 
 /* One table in one statement, as the planner understands it. */

@@ -2,15 +2,18 @@
  * predicate.c
  *	  Which of a statement's constants may go into an index's definition.
  *
- * A predicate must hold for future calls, and everyone can read it in the
- * catalog.  So it takes only conditions that have never varied, and in them
- * only values that are common in a column with few values.
+ * A predicate must hold for future calls.  So it takes only conditions that
+ * have never varied, and in them only values that are common in a column with
+ * few values.  Everyone can read it in the catalog, so it has a hash guard in
+ * place of values that are not to be seen there already.
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
 #include "catalog/pg_statistic.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "utils/array.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
@@ -19,7 +22,9 @@
 
 #include "advise/fit.h"
 #include "advise/predicate.h"
+#include "advise/predicate_hash.h"
 #include "base/compat.h"
+#include "steer/proof.h"
 
 #define FEW_VALUES 50
 
@@ -139,7 +144,7 @@ has_constant(Node *node, void *arg)
 
 /* Does the clause do more than compare columns with their common values? */
 static bool
-reveals_too_much(Node *node, void *arg)
+has_rare_constants(Node *node, void *arg)
 {
 	const Allowance *allowance = arg;
 	QbTable *table = allowance->table;
@@ -151,7 +156,7 @@ reveals_too_much(Node *node, void *arg)
 	if (!has_constant(node, NULL))
 		return false;
 	if (IsA(node, BoolExpr))
-		return expression_tree_walker(node, reveals_too_much, arg);
+		return expression_tree_walker(node, has_rare_constants, arg);
 	if (table->has_row_security || !(is_list || is_opclause(node)))
 		return true;
 
@@ -246,8 +251,8 @@ is_one_call_repeated(const QbQuery *query, List *other_accesses)
 		foreach_ptr(QbCondition, condition, access->conditions)
 		{
 			if (condition->use == QB_USE_POINT && condition->clause != NULL &&
-				reveals_too_much(condition->clause,
-								 &(Allowance){access->table, FEW_VALUES}))
+				has_rare_constants(condition->clause,
+								   &(Allowance){access->table, FEW_VALUES}))
 				return true;
 		}
 	}
@@ -275,12 +280,33 @@ qb_predicate_find_fixed(QbQuery *query, List *other_accesses)
 		{
 			Node *clause = condition->clause;
 
-			condition->is_fixed =
-				clause != NULL && qb_model_columns_of(clause) != NULL &&
-				qb_fit_expression_is_safe(clause) &&
-				all_have(other_accesses, access->table, clause, NULL) &&
-				!reveals_too_much(clause,
-								  &(Allowance){access->table, max_values});
+			if (clause == NULL || qb_model_columns_of(clause) == NULL ||
+				!qb_fit_expression_is_safe(clause) ||
+				!all_have(other_accesses, access->table, clause, NULL) ||
+				has_rare_constants(clause,
+								   &(Allowance){access->table, max_values}))
+				continue;
+			condition->fixed =
+				qb_fit_predicate_shows_values(access->table->relid, clause)
+					? qb_predicate_hash_guard(access->table, clause)
+					: clause;
 		}
 	}
+}
+
+bool
+qb_predicate_follows(List *predicate, List *clauses)
+{
+	foreach_ptr(Node, condition, predicate)
+	{
+		const QbGuard *guard = qb_proof_parse_guard(condition);
+		List *witnesses = NIL;
+
+		if (guard != NULL
+				? !qb_proof_follows(guard, (Node *) make_andclause(clauses),
+									&witnesses)
+				: !predicate_implied_by(list_make1(condition), clauses, false))
+			return false;
+	}
+	return true;
 }

@@ -14,4 +14,7 @@
  */
 extern void qb_predicate_find_fixed(QbQuery *query, List *other_accesses);
 
+/* Would the planner, with our help, prove the predicate from the clauses? */
+extern bool qb_predicate_follows(List *predicate, List *clauses);
+
 #endif /* QB_ADVISE_PREDICATE_H */

@@ -31,6 +31,18 @@ typedef struct Position
 	Oid table;
 } Position;
 
+/* Such as a PL/pgSQL assignment.  No scan or sort can end up on top. */
+static bool
+computes_one_row(const Query *query)
+{
+	if (query->setOperations != NULL)
+		return false;
+	return query->jointree->fromlist == NIL ||
+		   (query->hasAggs && query->groupClause == NIL &&
+			query->groupingSets == NIL && query->sortClause == NIL &&
+			query->distinctClause == NIL);
+}
+
 /*
  * DECLARE and PL/pgSQL's OPEN ask for a fast start.  A plan from SPI_prepare()
  * asks for nothing, and may be opened as a cursor at any later time.  That
@@ -40,7 +52,8 @@ typedef struct Position
 bool
 qb_cursor_depends_on_plan(const Query *query, int cursor_options)
 {
-	if (query->commandType != CMD_SELECT || query->rowMarks != NIL)
+	if (query->commandType != CMD_SELECT || query->rowMarks != NIL ||
+		computes_one_row(query))
 		return false;
 	return (cursor_options & (CURSOR_OPT_FAST_PLAN | CURSOR_OPT_SCROLL)) ||
 		   !(cursor_options & (CURSOR_OPT_PARALLEL_OK | CURSOR_OPT_NO_SCROLL));

@@ -1,20 +1,19 @@
 /*
  * length_guard.c
- *	  Letting the planner use btrees that leave out over-long values.
+ *	  Letting the planner use btrees whose predicates have guards.
  *
- * A guard is a condition COALESCE(octet_length(x), 0) <= n in an index's
- * predicate.  It is never null, and the planner can never prove it.  We can,
- * where the statement compares x with short constants, and then the index
- * serves alone.  Otherwise it serves together with its overflow index.
+ * The planner can never prove a guard.  We can, where the statement compares
+ * its value with suitable constants (see proof.h), and then the index serves
+ * alone.  If a length guard is left open, it serves together with its overflow
+ * index.
  *
  * Either way the planner makes the paths itself, while the index shows it a
  * predicate without guards, whose default selectivity would also skew costs.
  * The real predicate is back before a plan is made, since a lossy bitmap scan
- * must recheck it.
+ * must recheck it, and no condition may be dropped on the strength of another.
  */
 #include "postgres.h"
 
-#include "access/detoast.h"
 #include "access/genam.h"
 #include "catalog/pg_am.h"
 #include "nodes/makefuncs.h"
@@ -24,78 +23,24 @@
 #include "optimizer/paths.h"
 #include "optimizer/prep.h"
 #include "optimizer/restrictinfo.h"
-#include "utils/array.h"
-#include "utils/fmgroids.h"
-#include "utils/lsyscache.h"
 
 #include "base/compat.h"
 #include "steer/length_guard.h"
 #include "steer/overflow.h"
-
-typedef struct Guard
-{
-	Node *value; /* x, less any relabeling */
-	int max_bytes;
-} Guard;
+#include "steer/proof.h"
 
 typedef struct GuardedIndex
 {
 	IndexOptInfo *index;
-	List *predicate;	  /* the real one, which is made up of: */
-	List *guard_clauses;  /* its guards */
-	List *conditions;	  /* and the rest */
-	List *unproven;		  /* Guard, for those that the statement leaves open */
+	List *predicate;	 /* the real one, which is made up of: */
+	List *guard_clauses; /* its length guards */
+	List *others;		 /* and the rest */
+
+	/* Those, with what the statement says in place of each hash guard. */
+	List *conditions;
 	bool conditions_hold; /* the statement implies them */
+	List *unproven;		  /* QbGuard: the length guards that it leaves open */
 } GuardedIndex;
-
-static Node *
-strip_relabeling(Node *node)
-{
-	while (IsA(node, RelabelType))
-		node = (Node *) ((RelabelType *) node)->arg;
-	return node;
-}
-
-static bool
-is_constant(const Node *node)
-{
-	return IsA(node, Const) && !((const Const *) node)->constisnull;
-}
-
-/* The guard that a predicate's condition is, or NULL. */
-static Guard *
-parse_guard(Node *clause)
-{
-	OpExpr *comparison = (OpExpr *) clause;
-	CoalesceExpr *coalesce;
-	FuncExpr *length;
-	Const *fallback;
-	Const *limit;
-	Guard *guard;
-
-	if (!IsA(clause, OpExpr) || get_opcode(comparison->opno) != F_INT4LE)
-		return NULL;
-	coalesce = linitial(comparison->args);
-	limit = lsecond(comparison->args);
-	if (!IsA(coalesce, CoalesceExpr) || list_length(coalesce->args) != 2 ||
-		!is_constant((Node *) limit) || DatumGetInt32(limit->constvalue) < 0)
-		return NULL;
-	length = linitial(coalesce->args);
-	fallback = lsecond(coalesce->args);
-	if (!IsA(length, FuncExpr) || !is_constant((Node *) fallback) ||
-		DatumGetInt32(fallback->constvalue) != 0)
-		return NULL;
-	if (length->funcid != F_OCTET_LENGTH_TEXT &&
-		length->funcid != F_OCTET_LENGTH_BYTEA &&
-		length->funcid != F_OCTET_LENGTH_BPCHAR &&
-		length->funcid != F_OCTET_LENGTH_BIT)
-		return NULL;
-
-	guard = palloc(sizeof(Guard));
-	guard->value = strip_relabeling(linitial(length->args));
-	guard->max_bytes = DatumGetInt32(limit->constvalue);
-	return guard;
-}
 
 bool
 qb_length_guard_is_whole_predicate(Oid indexid)
@@ -118,113 +63,21 @@ qb_length_guard_is_whole_predicate(Oid indexid)
 	index_close(index, NoLock);
 
 	foreach_ptr(Node, clause, predicate)
-		if (parse_guard(clause) == NULL)
+	{
+		const QbGuard *guard = qb_proof_parse_guard(clause);
+
+		if (guard == NULL || QB_IS_HASH_GUARD(guard))
 			return false;
+	}
 	return predicate != NIL;
 }
 
-/* Is the operator true only of operands with the same bytes? */
 static bool
-is_bytewise_equality(Oid operator, Oid collation)
-{
-	Oid function = get_opcode(operator);
-
-	return function == F_BYTEAEQ ||
-		   (function == F_TEXTEQ && OidIsValid(collation) &&
-			get_collation_isdeterministic(collation));
-}
-
-static bool
-is_guarded_value(Node *node, const Guard *guard)
-{
-	return equal(strip_relabeling(node), guard->value);
-}
-
-static bool
-fits(Datum value, const Guard *guard)
-{
-	return toast_raw_datum_size(value) - VARHDRSZ <= (Size) guard->max_bytes;
-}
-
-static bool
-equality_proves(const OpExpr *equality, const Guard *guard)
-{
-	Node *value;
-	Node *constant;
-
-	if (!is_bytewise_equality(equality->opno, equality->inputcollid))
-		return false;
-	value = linitial(equality->args);
-	constant = lsecond(equality->args);
-	if (IsA(value, Const))
-	{
-		constant = value;
-		value = lsecond(equality->args);
-	}
-	return is_constant(constant) && is_guarded_value(value, guard) &&
-		   fits(((Const *) constant)->constvalue, guard);
-}
-
-static bool
-list_proves(const ScalarArrayOpExpr *in, const Guard *guard)
-{
-	Const *array = lsecond(in->args);
-	ArrayIterator elements;
-	Datum element;
-	bool is_null;
-	bool all_fit = true;
-
-	if (!in->useOr || !is_constant((Node *) array) ||
-		!is_guarded_value(linitial(in->args), guard) ||
-		!is_bytewise_equality(in->opno, in->inputcollid))
-		return false;
-
-	elements =
-		array_create_iterator(DatumGetArrayTypeP(array->constvalue), 0, NULL);
-	while (all_fit && array_iterate(elements, &element, &is_null))
-		all_fit = is_null || fits(element, guard);
-	array_free_iterator(elements);
-	return all_fit;
-}
-
-/*
- * Does the guard hold for every row that passes clause?  Whatever the answer,
- * the comparisons inside it of which that is true are added to *witnesses.
- */
-static bool
-clause_proves(Node *clause, const Guard *guard, List **witnesses)
-{
-	bool proves = false;
-
-	if (is_andclause(clause) || is_orclause(clause))
-	{
-		List *arms = ((BoolExpr *) clause)->args;
-		int proving = 0;
-
-		foreach_ptr(Node, arm, arms)
-			proving += clause_proves(arm, guard, witnesses);
-		return proving >= (is_orclause(clause) ? list_length(arms) : 1);
-	}
-
-	if (IsA(clause, OpExpr))
-		proves = equality_proves((OpExpr *) clause, guard);
-	else if (IsA(clause, ScalarArrayOpExpr))
-		proves = list_proves((ScalarArrayOpExpr *) clause, guard);
-	else if (IsA(clause, NullTest))
-		proves = ((NullTest *) clause)->nulltesttype == IS_NULL &&
-				 is_guarded_value((Node *) ((NullTest *) clause)->arg, guard);
-
-	if (proves)
-		*witnesses = lappend(*witnesses, clause);
-	return proves;
-}
-
-static bool
-statement_proves(const RelOptInfo *rel, const Guard *guard, List **witnesses)
+statement_proves(const RelOptInfo *rel, const QbGuard *guard, List **witnesses)
 {
 	*witnesses = NIL;
 	foreach_node(RestrictInfo, restriction, rel->baserestrictinfo)
-		if (clause_proves((Node *) restriction->clause, guard, witnesses))
+		if (qb_proof_follows(guard, (Node *) restriction->clause, witnesses))
 			return true;
 	return false;
 }
@@ -254,39 +107,70 @@ restore_predicate(const GuardedIndex *guarded)
 	show_predicate(guarded, guarded->predicate, false);
 }
 
-/* Returns NULL if the index has no guard. */
+static Expr *
+any_of(List *clauses)
+{
+	return list_length(clauses) == 1 ? linitial(clauses)
+									 : make_orclause(clauses);
+}
+
+/* This also spares the index's scans the tests that the conditions imply. */
+static bool
+planner_proves(PlannerInfo *root, const GuardedIndex *guarded,
+			   List *conditions)
+{
+	IndexOptInfo *index = guarded->index;
+	bool holds;
+
+	show_predicate(guarded, conditions, false);
+	with_indexes(root, index->rel, list_make1(index), check_index_predicates);
+	holds = index->predOK;
+	restore_predicate(guarded);
+	return holds;
+}
+
+/* Returns NULL if the index has no guard, or a hash guard that bars it. */
 static GuardedIndex *
 examine_index(PlannerInfo *root, RelOptInfo *rel, IndexOptInfo *index)
 {
 	GuardedIndex *guarded = palloc0(sizeof(GuardedIndex));
+	List *ordinary = NIL;
 
 	guarded->index = index;
 	guarded->predicate = index->indpred;
+	guarded->conditions_hold = true;
 	foreach_ptr(Node, clause, guarded->predicate)
 	{
-		Guard *guard = parse_guard(clause);
-		List *witnesses;
+		QbGuard *guard = qb_proof_parse_guard(clause);
+		List *witnesses = NIL;
+		bool holds = guard != NULL && statement_proves(rel, guard, &witnesses);
 
-		if (guard == NULL)
+		if (guard != NULL && !QB_IS_HASH_GUARD(guard))
 		{
-			guarded->conditions = lappend(guarded->conditions, clause);
+			guarded->guard_clauses = lappend(guarded->guard_clauses, clause);
+			if (!holds)
+				guarded->unproven = lappend(guarded->unproven, guard);
 			continue;
 		}
-		guarded->guard_clauses = lappend(guarded->guard_clauses, clause);
-		if (!statement_proves(rel, guard, &witnesses))
-			guarded->unproven = lappend(guarded->unproven, guard);
+
+		guarded->others = lappend(guarded->others, clause);
+		if (guard == NULL)
+			ordinary = lappend(ordinary, clause);
+		else if (witnesses == NIL)
+			return NULL;
+		else
+		{
+			guarded->conditions = lappend(guarded->conditions,
+										  any_of(list_union(NIL, witnesses)));
+			guarded->conditions_hold &= holds;
+		}
 	}
-	if (guarded->guard_clauses == NIL)
+	if (list_length(ordinary) == list_length(guarded->predicate))
 		return NULL;
 
-	guarded->conditions_hold = true;
-	if (guarded->conditions != NIL)
-	{
-		show_predicate(guarded, guarded->conditions, false);
-		with_indexes(root, rel, list_make1(index), check_index_predicates);
-		guarded->conditions_hold = index->predOK;
-		restore_predicate(guarded);
-	}
+	guarded->conditions = list_concat(guarded->conditions, ordinary);
+	if (ordinary != NIL && !planner_proves(root, guarded, ordinary))
+		guarded->conditions_hold = false;
 	return guarded;
 }
 
@@ -299,16 +183,14 @@ show_provable_predicate(const RelOptInfo *rel, const GuardedIndex *guarded)
 {
 	List *predicate = list_copy(guarded->conditions);
 
-	foreach_ptr(Guard, guard, guarded->unproven)
+	foreach_ptr(QbGuard, guard, guarded->unproven)
 	{
 		List *witnesses;
 
 		statement_proves(rel, guard, &witnesses);
 		if (witnesses == NIL)
 			return false;
-		predicate = lappend(predicate, list_length(witnesses) == 1
-										   ? linitial(witnesses)
-										   : make_orclause(witnesses));
+		predicate = lappend(predicate, any_of(witnesses));
 	}
 	show_predicate(guarded, predicate,
 				   guarded->conditions_hold && guarded->unproven == NIL);
@@ -346,7 +228,7 @@ find_overflow_indexes(const RelOptInfo *rel, const GuardedIndex *guarded)
 {
 	List *too_long = list_make1(
 		negate_clause((Node *) make_ands_explicit(guarded->guard_clauses)));
-	List *left_out = list_concat_copy(too_long, guarded->conditions);
+	List *left_out = list_concat_copy(too_long, guarded->others);
 	List *found = NIL;
 
 	foreach_node(IndexOptInfo, index, rel->indexlist)

@@ -1,6 +1,6 @@
 /*
  * length_guard.h
- *	  Letting the planner use btrees that leave out over-long values.
+ *	  Letting the planner use btrees whose predicates have guards.
  */
 #ifndef QB_STEER_LENGTH_GUARD_H
 #define QB_STEER_LENGTH_GUARD_H

@@ -293,13 +293,9 @@ has_parameters(Node *node, void *context)
 static void
 write_remarks(const Planning *planning, StringInfo remarks)
 {
-	if (planning->reach == REACH_NOTHING)
-	{
-		appendStringInfoString(
-			remarks,
-			"planned without optimizations, to keep what the cursor can do");
-		return;
-	}
+	if (planning->reach != REACH_ALL)
+		appendStringInfoString(remarks,
+							   "held back, to keep what the cursor can do");
 	foreach_int(id, planning->shields)
 		appendStringInfo(remarks, "%sshielded from optimization %d",
 						 remarks->len > 0 ? "; " : "", id);

@@ -136,24 +136,24 @@ begin_scene();
 repeat($node, 12, sprintf $by_state, q{'stuck'});
 like(
 	advice(),
-	qr/^\(due\) .*WHERE \(+state = 'stuck'::text\)/,
+	qr/^\(due\) .*WHERE (?!.*stuck).*hashtext\(state\) & 255\)/,
 	'a common value that never varies makes a predicate');
 repeat($node, 3, sprintf $by_state, q{'done'});
-unlike(advice(), qr/stuck|done|^$/, 'one that varies does not');
+unlike(advice(), qr/hashtext|stuck|done|^$/, 'one that varies does not');
 
 begin_scene();
 repeat($node, 12,
 	q{SELECT note FROM jobs WHERE token = 'secret' ORDER BY due LIMIT 9});
-unlike(advice(), qr/secret|^$/, 'nor one from a column with many values');
+unlike(advice(), qr/hashtext|secret|^$/, 'nor one from a column with many values');
 
 begin_scene();
 repeat($node, 12, 'SELECT note FROM jobs WHERE shift = 3 AND owner = 5');
-unlike(advice(), qr/shift = 3|^$/, 'nor one from a single call repeated');
+unlike(advice(), qr/hashint|shift = 3|^$/, 'nor one from a single call repeated');
 
 begin_scene();
 repeat($node, 12, sprintf $by_state, q{'stuck'});
 $node->safe_psql('postgres', 'ALTER TABLE jobs ENABLE ROW LEVEL SECURITY');
-unlike(advice(), qr/stuck/, 'nor any under row-level security');
+unlike(advice(), qr/hashtext|stuck/, 'nor any under row-level security');
 
 begin_scene();
 repeat($node, 3, 'SELECT sum(length(note)) FROM jobs WHERE due > 5000');

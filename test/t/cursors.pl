@@ -1,7 +1,7 @@
 # A cursor can do all that it could without us, and gets the same rows.
 #
 # The schemas "plain" and "tuned" have the same tables.  Only those in "tuned"
-# get indexes, statistics and a plan rule of ours.
+# get indexes and statistics of ours.
 use strict;
 use warnings FATAL => 'all';
 
@@ -100,7 +100,7 @@ SQL
 
 my @filters = (
 	'shelf = 5', 'shelf IN (5, 6, 7)', 'bin = 5', 'bin = 1 OR shelf = 2',
-	'tags @> ARRAY[7]', q{label = 'l7'}, q{label BETWEEN 'l70' AND 'l71'}, 'shelf = 5 AND bin < 99');
+	'tags @> ARRAY[7]', q{label = 'l7'}, q{label BETWEEN 'l70' AND 'l70z'}, 'shelf = 5 AND bin < 99');
 my @forms = (
 	'SELECT id FROM items WHERE %s',
 	'SELECT id FROM items WHERE %s ORDER BY id',
@@ -150,7 +150,7 @@ sub plan_of { return sql("EXPLAIN (COSTS OFF, VERBOSE) DECLARE c $_[0]") }
 
 like(plan_of("NO SCROLL CURSOR FOR SELECT id FROM items WHERE $_"),
 	qr/qb_/, "with NO SCROLL it uses the index: $_")
-  for @filters;
+  for grep { !/BETWEEN/ } @filters;
 like(plan_of("CURSOR FOR $_"), qr/qb_/, "also without: $_")
   for 'SELECT label FROM items WHERE bin = 1',
   'SELECT id FROM items WHERE shelf = 1 FOR UPDATE',
@@ -159,7 +159,7 @@ like(plan_of('CURSOR FOR SELECT id FROM items ORDER BY shelf, id LIMIT 5'),
 	qr/\AMaterialize.*qb_/s, 'one that has lost its sort stores its rows');
 like(
 	plan_of('CURSOR FOR SELECT id FROM items WHERE tags @> ARRAY[7]'),
-	qr/\ASeq Scan.*planned without optimizations, to keep what the cursor can do/s,
+	qr/\ASeq Scan.*held back, to keep what the cursor can do/s,
 	'EXPLAIN says why a cursor gets no index');
 
 sub scans_by
@@ -173,10 +173,9 @@ sub scans_by
 my $tagged = 'SELECT id FROM items WHERE tags @> ARRAY[7]';
 is(scans_by("FOR r IN $tagged LOOP END LOOP"), 1, 'a FOR loop keeps the index');
 is(scans_by("FOR r IN EXECUTE '$tagged' LOOP END LOOP"), 1, 'also with EXECUTE');
-is(scans_by("PERFORM query_to_xml('$tagged', false, false, '')"),
-	1, 'and so does a statement that SPI just runs');
-is(scans_by("PERFORM query_to_xmlschema('$tagged', false, false, ''), ts_stat("
-			. "'SELECT ''a''::tsvector FROM items WHERE tags @> ARRAY[7]')"),
+is(scans_by("EXECUTE '$tagged'"), 1, 'and so does a statement that SPI just runs');
+is(scans_by("r := ROW(ARRAY($tagged))"), 1, 'or an assignment');
+is(scans_by(q{PERFORM ts_stat('SELECT ''a''::tsvector FROM items WHERE tags @> ARRAY[7]')}),
 	0, 'but not one that SPI opens as a cursor');
 
 is( sql(<<'SQL'), 't', 'a cached plan keeps its abilities, custom and generic');

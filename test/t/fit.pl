@@ -84,6 +84,8 @@ my @safe = (
 	  . join(' AND ', map { guard($_, 256) } qw(txt num bin pad)),
 	'btree ((COALESCE(octet_length(txt), 0))) WHERE NOT ' . guard('txt', 256),
 	"btree (txt) WHERE txt IN ('a', 'b')",
+	'btree (txt) WHERE CASE WHEN octet_length(txt) <= 128 THEN hashtext(txt) & 255 END = 7',
+	"btree (i2) WHERE hashint4(i4) & 65280 = ANY ('{0,256}') AND hashbpchar(pad) & 255 = 1",
 	"btree (i4) INCLUDE (txt) WHERE txt = 'a' AND day < ts AND i8 IS NOT NULL",
 	'btree (md5(txt), length(txt), "left"(txt, 9), substr(txt, 2, 3))',
 	'btree (btrim(v220), (i4::int8), (i8::numeric), (i8::float8))',
@@ -112,6 +114,7 @@ my @traps = (
 	'btree (pad) WHERE ' . guard('pad::text', 256),
 	"btree (pad) WHERE pad = 'a'",
 	"btree (txt) WHERE txt = ALL ('{}')",
+	'btree (txt) WHERE hashtext(txt) & 0 = 0',
 	'btree (lower(txt))',
 	"btree ((doc ->> 'a'))",
 	'btree ((txt::int))',
@@ -208,11 +211,15 @@ sub try_definitions
 		my $unquoted = $definition =~ s/'[^']*'//gr;
 		my @names = uniq grep { $columns{$_} } $unquoted =~ /\w+/g;
 		my $types = join ', ', map { "$_ $columns{$_}[0]" } @names;
+
+		# So that a predicate may name these values.
+		$types .= ", CHECK (txt IN ('a', 'b') OR true)" if grep { $_ eq 'txt' } @names;
 		my $insert = "\$\$INSERT INTO t$n VALUES " . rows_for(@names) . '$$';
 
 		$setup .= "CREATE TABLE t$n (part int, $types) PARTITION BY LIST (part);
 			CREATE TABLE t${n}_hand PARTITION OF t$n FOR VALUES IN (1);
 			CREATE TABLE t${n}_ours PARTITION OF t$n FOR VALUES IN (2);
+			CREATE INDEX ON t${n}_hand USING $definition;
 			CREATE INDEX qb_$n ON t${n}_hand USING $definition;
 			COMMENT ON INDEX qb_$n IS 'query_booster v1 active btree id=1$n by_person';";
 		$probe .= "SELECT EXISTS (SELECT FROM pg_index WHERE indrelid = oid),
