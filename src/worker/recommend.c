@@ -89,7 +89,8 @@ replace_proposals(QbCycle *cycle, const QbMultimap *advised, List *proposals)
 		if (optimization->state == QB_STATE_RECOMMENDED &&
 			optimization->kind <= QB_KIND_ORDERING &&
 			qb_multimap_get(advised, optimization->relid) != NIL &&
-			qb_multimap_get(proposed, optimization->id) == NIL)
+			qb_multimap_get(proposed, optimization->id) == NIL &&
+			!qb_ordering_is_declined(cycle, optimization))
 			qb_registry_withdraw(cycle->registry, optimization);
 }
 

@@ -15,6 +15,8 @@ my $primary =
 $primary->backup('backup');
 my $standby = PostgreSQL::Test::Cluster->new('standby');
 $standby->init_from_backup($primary, 'backup', has_streaming => 1);
+$standby->append_conf('postgresql.conf',
+	"hot_standby_feedback = on\nwal_receiver_status_interval = 1s");
 $standby->start;
 
 $primary->safe_psql(
