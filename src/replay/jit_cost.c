@@ -19,8 +19,8 @@
 #include "replay/replay.h"
 
 /* For each node of an expression. */
-#define PLAIN_MS 0.15
-#define OPTIMIZED_MS 2.0
+#define PLAIN_MS 0.2
+#define OPTIMIZED_MS 4.0
 
 /* Setting up a function, and taking its input apart, counts as this many. */
 #define FUNCTION_NODES 4

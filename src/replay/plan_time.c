@@ -33,7 +33,7 @@
 
 /* A statement is clearly slower if it loses both this time and this share. */
 #define LOSS_MS 0.3
-#define LOSS_SHARE 0.25
+#define LOSS_SHARE (QB_LOSS_RATIO - 1)
 
 #define PLANS_PER_TURN 3
 

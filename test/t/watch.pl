@@ -5,10 +5,7 @@ use warnings FATAL => 'all';
 use QueryBooster qw(:all);
 use Test::More;
 
-my $node = start_node(
-	'main',
-	conf => "query_booster.sample_rate = 1
-			 max_parallel_workers_per_gather = 0");
+my $node = start_node('main', conf => 'query_booster.sample_rate = 1');
 
 sub sql { return $node->safe_psql('postgres', shift); }
 
