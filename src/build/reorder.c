@@ -190,6 +190,39 @@ rewrite_as_owner(Reordering *work)
 	SetUserIdAndSecContext(user, security);
 }
 
+static bool
+consult(const Reordering *work, bool (*callback)(Oid leaf, void *arg),
+		Snapshot snapshot)
+{
+	bool agrees;
+
+	PushActiveSnapshot(snapshot);
+	agrees = callback(work->leaf, work->judge->arg);
+	PopActiveSnapshot();
+	return agrees;
+}
+
+/* Returns why the judge said no, or NULL. */
+static const char *
+rewrite_and_judge(Reordering *work)
+{
+	Snapshot snapshot = RegisterSnapshot(GetTransactionSnapshot());
+	const char *objection = "no order could repay a rewrite";
+
+	if (consult(work, work->judge->before, snapshot))
+	{
+		qb_step_log(psprintf("reordering %s by %s", qb_table_name(work->leaf),
+							 work->definition));
+		rewrite_as_owner(work);
+		reach(work, "reorder_swapped", "measuring the new order", 85);
+		objection = consult(work, work->judge->approve, snapshot)
+						? NULL
+						: "the new order did not prove better";
+	}
+	UnregisterSnapshot(snapshot);
+	return objection;
+}
+
 /* Lock out readers, and do what has to wait until they are gone. */
 static void
 prepare_commit(Reordering *work)
@@ -236,9 +269,6 @@ check_doubts(Reordering *work)
 static QbReorderResult
 reorder(Reordering *work)
 {
-	const QbReorderJudge *judge = work->judge;
-	bool approved;
-
 	/* A synchronous standby must not lengthen the readers' wait. */
 	set_locally("synchronous_commit", "local");
 
@@ -260,28 +290,9 @@ reorder(Reordering *work)
 	check_doubts(work);
 	reach(work, "reorder_locked", "measuring the old order", 0);
 
-	PushActiveSnapshot(GetTransactionSnapshot());
-	approved = judge->before(work->leaf, judge->arg);
-	PopActiveSnapshot();
-	if (!approved)
-	{
-		work->reason = "no order could repay a rewrite";
+	work->reason = rewrite_and_judge(work);
+	if (work->reason != NULL)
 		return QB_REORDER_REJECTED;
-	}
-
-	qb_step_log(psprintf("reordering %s by %s", qb_table_name(work->leaf),
-						 work->definition));
-	rewrite_as_owner(work);
-	reach(work, "reorder_swapped", "measuring the new order", 85);
-
-	PushActiveSnapshot(GetTransactionSnapshot());
-	approved = judge->approve(work->leaf, judge->arg);
-	PopActiveSnapshot();
-	if (!approved)
-	{
-		work->reason = "the new order did not prove better";
-		return QB_REORDER_REJECTED;
-	}
 
 	reach(work, "reorder_approved", "switching to the new order", 95);
 	prepare_commit(work);

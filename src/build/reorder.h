@@ -17,7 +17,7 @@ typedef enum QbReorderResult
 } QbReorderResult;
 
 /*
- * Both run inside the rewriting transaction, with a snapshot.  before sees the
+ * Both run inside the rewriting transaction, under one snapshot.  before sees the
  * old order.  approve sees the new one, with fresh statistics and visibility
  * map, while everyone else still sees the old.  Either returns false to end
  * it.

@@ -10,18 +10,17 @@
 #include "postgres.h"
 
 #include "access/table.h"
-#include "access/xact.h"
 #include "miscadmin.h"
 #include "storage/ipc.h"
 #include "storage/lmgr.h"
 #include "storage/procarray.h"
-#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "base/compat.h"
 #include "build/reorder_internal.h"
 #include "build/step.h"
 
+#define POLL_MS 1
 #define WRITERS_PATIENCE_MS 100
 #define DEAD_ROWS_PATIENCE_MS 200
 
@@ -64,13 +63,6 @@ has_passed(TimestampTz when)
 	return GetCurrentTimestamp() >= when;
 }
 
-static void
-pause_between_polls(void)
-{
-	InvalidateCatalogSnapshot();
-	qb_step_sleep(1);
-}
-
 /* Those who stand in the way of a lock in this mode. */
 static Holders
 current_holders(Oid relid, LOCKMODE mode)
@@ -100,7 +92,7 @@ holders_finish(Oid relid, LOCKMODE mode, int within_ms)
 	Holders holders = current_holders(relid, mode);
 
 	while (!have_finished(&holders) && !has_passed(deadline))
-		pause_between_polls();
+		qb_step_sleep(POLL_MS);
 	pfree(holders.transactions);
 	return holders.count == 0;
 }
@@ -113,11 +105,10 @@ holders_finish(Oid relid, LOCKMODE mode, int within_ms)
 const char *
 qb_reorder_await_gap(Oid relid)
 {
-	MemoryContext caller = CurrentMemoryContext;
 	TimestampTz deadline = after_ms(READERS_PATIENCE_MS);
 	const char *obstacle = NULL;
 
-	StartTransactionCommand();
+	qb_step_begin_without_snapshot();
 	while (obstacle == NULL &&
 		   !holders_finish(relid, AccessExclusiveLock, QUICK_READER_MS))
 	{
@@ -126,8 +117,7 @@ qb_reorder_await_gap(Oid relid)
 		else if (has_passed(deadline))
 			obstacle = NO_GAP;
 	}
-	CommitTransactionCommand();
-	MemoryContextSwitchTo(caller);
+	qb_step_commit();
 	return obstacle;
 }
 
@@ -138,7 +128,7 @@ poll_for(Oid relid, LOCKMODE mode, TimestampTz deadline, const char *obstacle)
 	{
 		if (has_passed(deadline))
 			give_up(obstacle);
-		pause_between_polls();
+		qb_step_sleep(POLL_MS);
 	}
 }
 
@@ -196,7 +186,7 @@ qb_reorder_outlast_dead_rows(Oid relid, bool yielding)
 			qb_reorder_stop_if(QB_DEAD_ROWS_DOUBT);
 		if (yielding)
 			qb_reorder_yield_to_waiters(relid);
-		pause_between_polls();
+		qb_step_sleep(POLL_MS);
 	}
 	table_close(table, NoLock);
 }
@@ -230,7 +220,7 @@ poll_until(List *relids, TimestampTz until)
 		qb_reorder_yield_to_waiters(linitial_oid(relids));
 		if (has_passed(until))
 			return false;
-		pause_between_polls();
+		qb_step_sleep(POLL_MS);
 	}
 	return true;
 }

@@ -41,6 +41,9 @@
 /* Tries after which a loss in time alone is believed. */
 #define MAX_DOUBTS 2
 
+/* A slow reader or standby that holds up a few leaves will hold up all. */
+#define MAX_WASTED_MS 20000
+
 /* One go over a table's leaves. */
 typedef struct Pass
 {
@@ -55,7 +58,7 @@ typedef struct Pass
 	char *objection;   /* why a leaf never will be */
 	char *obstacle;	   /* why one has to wait */
 	char *doubt;	   /* likewise, until someone changes something */
-	bool is_held_up;   /* by what would stop the other leaves too */
+	long wasted_ms; /* on leaves that then had to wait */
 } Pass;
 
 bool
@@ -217,6 +220,13 @@ is_read(const QbCycle *cycle, Pass *pass)
 	return list_member_oid(pass->tables_read, pass->leaf);
 }
 
+/* Once its doubts are gone, the advisor says what it is still wanted for. */
+static bool
+is_left_to_advisor(const QbOptimization *ordering)
+{
+	return qb_ordering_is_set_aside(ordering) && !ordering->by_person;
+}
+
 /* Is the leaf in hand to be rewritten now?  If not, the pass learns why. */
 static bool
 is_ready(QbCycle *cycle, Pass *pass)
@@ -232,7 +242,7 @@ is_ready(QbCycle *cycle, Pass *pass)
 		pass->doubt = MemoryContextStrdup(pass->context, cause);
 		return false;
 	}
-	if (!is_read(cycle, pass))
+	if (is_left_to_advisor(pass->ordering) || !is_read(cycle, pass))
 		return false;
 
 	cause = qb_reorder_refusal(pass->leaf);
@@ -304,7 +314,8 @@ order_leaf(QbCycle *cycle, void *arg)
 	}
 	if (result == QB_REORDER_BUSY || result == QB_REORDER_IN_DOUBT)
 	{
-		pass->is_held_up = result == QB_REORDER_IN_DOUBT;
+		pass->wasted_ms +=
+			TimestampDifferenceMilliseconds(now, GetCurrentTimestamp());
 		pass->obstacle = MemoryContextStrdup(pass->context, reason);
 		if (ordering->state == QB_STATE_ACTIVE)
 			qb_task_back_off(cycle, ordering);
@@ -389,7 +400,7 @@ go_over_leaves(QbCycle *cycle, QbOptimization *ordering, List *companions)
 			if (ordering->state == QB_STATE_ACTIVE)
 				qb_task_back_off(cycle, ordering);
 		}
-		if (cycle->stopping || pass->is_held_up)
+		if (cycle->stopping || pass->wasted_ms > MAX_WASTED_MS)
 			break;
 	}
 
@@ -414,29 +425,10 @@ set_aside(QbCycle *cycle, QbOptimization *ordering, const char *doubt)
 	qb_trial_postpone(cycle, ordering, doubt);
 }
 
-static bool
-has_outlived_doubts(const QbCycle *cycle, const QbOptimization *ordering)
-{
-	bool outlived;
-
-	qb_step_begin();
-	outlived = qb_ordering_is_set_aside(ordering) &&
-			   !qb_ordering_is_declined(cycle, ordering);
-	qb_step_commit();
-	return outlived;
-}
-
 void
 qb_ordering_try(QbCycle *cycle, QbOptimization *ordering, List *companions)
 {
 	Pass *pass;
-
-	/* Whether it is still wanted, and for what, is the advisor's to say. */
-	if (!ordering->by_person && has_outlived_doubts(cycle, ordering))
-	{
-		qb_task_reconsider(cycle, ordering);
-		return;
-	}
 
 	qb_ordering_files_forget(ordering->id);
 	pass = go_over_leaves(cycle, ordering, companions);
@@ -447,6 +439,12 @@ qb_ordering_try(QbCycle *cycle, QbOptimization *ordering, List *companions)
 	if (pass->objection == NULL && pass->doubt != NULL)
 	{
 		set_aside(cycle, ordering, pass->doubt);
+		return;
+	}
+	if (pass->objection == NULL && pass->obstacle == NULL &&
+		is_left_to_advisor(ordering))
+	{
+		qb_task_reconsider(cycle, ordering);
 		return;
 	}
 	if (pass->objection == NULL && pass->obstacle != NULL)

@@ -20,9 +20,12 @@
 #include "base/settings.h"
 #include "base/table.h"
 #include "build/step.h"
+#include "replay/answer.h"
+#include "replay/jit_cost.h"
 #include "worker/links.h"
 #include "worker/ordering_doubt.h"
 #include "worker/ordering_files.h"
+#include "worker/ordering_gain.h"
 #include "worker/ordering_judge.h"
 
 /* A ratio of times that is believed without the support of buffers. */
@@ -39,18 +42,13 @@
 #define DOUBT_PAUSE_MS 20
 #define MAX_PAUSES 10
 
-/* An ordering cannot be undone, so it has to be well worth having. */
-#define MIN_GAIN_MS 0.05
-#define REPAYMENT_US (7 * USECS_PER_DAY)
-
-/* A statement's count of calls decays, and holds no more than this long's. */
-#define MEMORY_US (10 * USECS_PER_DAY)
-
 /* The runs of one exemplar in one order. */
 typedef struct Series
 {
 	QbTimings whole;
 	QbTimings part; /* spent on the leaf */
+	double compile_ms;
+	int sqlstate; /* of a run that failed */
 } Series;
 
 typedef struct Probe
@@ -59,6 +57,7 @@ typedef struct Probe
 	const QbExemplar *exemplar;
 	const QbLayout *layout; /* the better one in the old order */
 	double published_ms;	/* at least what users' calls take today */
+	QbAnswer answer; /* in the old order */
 	Series before;
 	Series after;
 } Probe;
@@ -118,7 +117,11 @@ run_once(const QbReplay *replay, const QbLayout *layout, Oid leaf,
 
 	if (!qb_replay_run(replay, layout, limit_ms, by_node ? inspect_run : NULL,
 					   &work, &result))
+	{
+		series->sqlstate = result.sqlstate;
 		return false;
+	}
+	series->compile_ms = result.compile_ms;
 	qb_timings_add(&series->whole, result.ms, result.buffers, result.cut_off);
 	if (by_node && !result.cut_off)
 		qb_timings_add(&series->part, work.ms, work.buffers, false);
@@ -159,6 +162,7 @@ probe_before(const QbOrderingJudge *judge, Probe *probe, Oid leaf)
 	double limit_ms =
 		qb_timings_cut_off(2 * probe->exemplar->elapsed_ms + 500);
 	Series published = {0};
+	QbMeasurement unused;
 
 	if (replay->cannot_run != NULL)
 		return false;
@@ -182,7 +186,13 @@ probe_before(const QbOrderingJudge *judge, Probe *probe, Oid leaf)
 		}
 		probe->published_ms = published.whole.best_ms;
 	}
-	return probe->before.whole.count > 0 && probe->before.part.buffers > 0;
+	if (probe->before.whole.count == 0 || probe->before.part.buffers <= 0)
+		return false;
+
+	qb_answer_run(replay, probe->layout,
+				  qb_timings_cut_off(probe->before.whole.best_ms), &unused,
+				  &probe->answer);
+	return true;
 }
 
 /* Zero if it cannot be planned. */
@@ -212,28 +222,6 @@ is_forecast_to_lose(const QbOrderingJudge *judge, const Forecast *forecast)
 					&judge->with_set) > forecast->cost * UNSUPPORTED_RATIO;
 }
 
-/*
- * How often in a week, at the rate seen so far, the statement is called as one
- * of its exemplars is.
- */
-static double
-weekly_calls(const QbOrderingJudge *judge, const QbStatement *statement)
-{
-	int64 seen_us = judge->cycle->started_at - statement->first_seen;
-
-	return statement->calls / list_length(statement->exemplars) *
-		   (double) REPAYMENT_US /
-		   (double) Max(Min(seen_us, MEMORY_US), USECS_PER_SEC);
-}
-
-static char *
-describe_repayment(const char *saves, double weekly_ms, double rewrite_ms)
-{
-	return psprintf("too little gain: at the rate of calls seen it %s %.0f ms "
-					"a week, and the rewrite takes about %.0f ms",
-					saves, weekly_ms, rewrite_ms);
-}
-
 /* Spare the rewrite if it could not pay even by making every scan free. */
 static char *
 find_early_objection(const QbOrderingJudge *judge, Oid leaf)
@@ -255,14 +243,12 @@ find_early_objection(const QbOrderingJudge *judge, Oid leaf)
 		double ms = probe->before.part.best_ms;
 
 		longest_ms = Max(longest_ms, ms);
-		weekly_ms += ms * weekly_calls(judge, probe->statement);
+		weekly_ms += ms * qb_ordering_weekly_calls(probe->statement, judge->cycle->started_at);
 	}
-	if (longest_ms < MIN_GAIN_MS)
+	if (longest_ms < QB_ORDERING_MIN_GAIN_MS)
 		return psprintf("too little gain: no call spends %.2f ms on the table",
-						MIN_GAIN_MS);
-	if (weekly_ms < rewrite_ms)
-		return describe_repayment("could save at most", weekly_ms, rewrite_ms);
-	return NULL;
+						QB_ORDERING_MIN_GAIN_MS);
+	return qb_ordering_shortfall(weekly_ms, rewrite_ms);
 }
 
 static bool
@@ -356,9 +342,8 @@ run_series(const QbReplay *replay, const QbLayout *layout, Oid leaf,
 }
 
 static void
-probe_after(QbOrderingJudge *judge, Probe *probe, Oid leaf)
+time_after(QbOrderingJudge *judge, const QbReplay *replay, Probe *probe, Oid leaf)
 {
-	QbReplay *replay = qb_replay_prepare(probe->statement, probe->exemplar);
 	double limit_ms = qb_timings_cut_off(probe->before.whole.best_ms);
 	Series other;
 
@@ -380,6 +365,48 @@ probe_after(QbOrderingJudge *judge, Probe *probe, Oid leaf)
 	if (other.whole.count > 0 &&
 		other.whole.best_ms < probe->after.whole.best_ms)
 		probe->after = other;
+}
+
+static char *
+fault_under(const Probe *probe, const QbReplay *replay, const QbLayout *layout)
+{
+	QbMeasurement unused;
+	QbAnswer answer;
+
+	qb_answer_run(replay, layout, qb_timings_cut_off(probe->published_ms),
+				  &unused, &answer);
+	if (answer.sqlstate == 0)
+		answer.sqlstate = probe->after.sqlstate;
+	return qb_answer_fault(&probe->answer, &answer);
+}
+
+/* Measure in the new order.  Returns an objection other than its time. */
+static char *
+probe_after(QbOrderingJudge *judge, Probe *probe, Oid leaf)
+{
+	QbReplay *replay = qb_replay_prepare(probe->statement, probe->exemplar);
+	double compile_ms;
+	char *fault;
+
+	time_after(judge, replay, probe, leaf);
+
+	/* The rest of the set may yet be rejected. */
+	fault = fault_under(probe, replay, &judge->with_set);
+	if (fault == NULL && plans_differ(replay, &judge->with_set))
+		fault = fault_under(probe, replay, &published_layout);
+	if (fault == NULL && replay->cannot_run != NULL)
+		fault = "could no longer be run";
+	if (fault != NULL)
+		return psprintf("another outcome: a statement %s in the new order",
+						fault);
+
+	compile_ms =
+		qb_jit_cost_after(probe->before.compile_ms, probe->after.compile_ms);
+	if (compile_ms > 0 && probe->after.whole.best_ms + compile_ms >
+							  probe->published_ms * QB_LOSS_RATIO)
+		return "slower: in the new order a statement would lose more to JIT "
+			   "compilation than it gains";
+	return NULL;
 }
 
 /* Add up one statement's probes.  Returns the time that it saves a week. */
@@ -407,7 +434,7 @@ weigh_statement(QbOrderingJudge *judge, const QbStatement *statement)
 		suffers |= exceeds(after, before, QB_LOSS_RATIO);
 	}
 	if (gains && before_ms >= after_ms * gain_ratio &&
-		before_ms - after_ms >= MIN_GAIN_MS * count)
+		before_ms - after_ms >= QB_ORDERING_MIN_GAIN_MS * count)
 	{
 		qb_shapes_add(&judge->serves, statement->key.shape);
 		judge->before_ms += before_ms / count;
@@ -415,7 +442,7 @@ weigh_statement(QbOrderingJudge *judge, const QbStatement *statement)
 	}
 	if (!gains && !suffers)
 		return 0;
-	return (before_ms - after_ms) * weekly_calls(judge, statement);
+	return (before_ms - after_ms) * qb_ordering_weekly_calls(statement, judge->cycle->started_at);
 }
 
 static char *
@@ -434,9 +461,13 @@ find_objection(QbOrderingJudge *judge, Oid leaf)
 
 	foreach_ptr(Probe, probe, judge->probes)
 	{
+		const char *objection;
+
 		MemoryContextSwitchTo(scratch);
-		probe_after(judge, probe, leaf);
+		objection = probe_after(judge, probe, leaf);
 		MemoryContextSwitchTo(judge->context);
+		if (objection != NULL)
+			return pstrdup(objection);
 		MemoryContextReset(scratch);
 
 		/* A loss that buffers bear out settles it; one in doubt does not. */
@@ -459,12 +490,10 @@ find_objection(QbOrderingJudge *judge, Oid leaf)
 	if (judge->serves.count == 0)
 		return psprintf("no clear gain: no statement was faster in the new "
 						"order by query_booster.min_gain and by %.2f ms",
-						MIN_GAIN_MS);
+						QB_ORDERING_MIN_GAIN_MS);
 	if (saved_ms <= 0)
 		return "no clear gain: some statements gained less than others lost";
-	if (saved_ms < rewrite_ms)
-		return describe_repayment("would save", saved_ms, rewrite_ms);
-	return NULL;
+	return qb_ordering_shortfall(saved_ms, rewrite_ms);
 }
 
 static bool

@@ -115,4 +115,17 @@ repeat($node, 3,
 	'CALL query_booster.apply(' . ordering('timed', 'id') . ')');
 like($error, qr/cannot be replayed to lose/, 'also one that cannot be run');
 
+# Its condition raises on one row, which only the new order gets to.
+sql("CALL query_booster.reset();
+	 CREATE TABLE raising (at int, device int, note text)");
+load('raising', 1, 60000);
+read_devices('raising', 12);
+run_cycle($node);
+repeat($node, 3, 'SELECT at FROM raising WHERE 1 / (at - 60000) + device = 1 LIMIT 1');
+$before = sql("SELECT pg_relation_filenode('raising')");
+(undef, undef, $error) = $node->psql('postgres',
+	'CALL query_booster.apply(' . ordering('raising', 'id') . ')');
+like($error, qr/banned: another outcome.*22012/, 'and one in which a statement fails');
+is(sql("SELECT pg_relation_filenode('raising')"), $before, 'which is rolled back too');
+
 done_testing();
