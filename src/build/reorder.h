@@ -17,10 +17,10 @@ typedef enum QbReorderResult
 } QbReorderResult;
 
 /*
- * Both run inside the rewriting transaction, under one snapshot.  before sees the
- * old order.  approve sees the new one, with fresh statistics and visibility
- * map, while everyone else still sees the old.  Either returns false to end
- * it.
+ * Both run inside the rewriting transaction, under one snapshot.  before sees
+ * the old order.  approve sees the new one, with fresh statistics and
+ * visibility map, while everyone else still sees the old.  Either returns
+ * false to end it.
  */
 typedef struct QbReorderJudge
 {

@@ -58,7 +58,7 @@ typedef struct Pass
 	char *objection;   /* why a leaf never will be */
 	char *obstacle;	   /* why one has to wait */
 	char *doubt;	   /* likewise, until someone changes something */
-	long wasted_ms; /* on leaves that then had to wait */
+	long wasted_ms;	   /* on leaves that then had to wait */
 } Pass;
 
 bool

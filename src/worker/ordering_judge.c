@@ -57,7 +57,7 @@ typedef struct Probe
 	const QbExemplar *exemplar;
 	const QbLayout *layout; /* the better one in the old order */
 	double published_ms;	/* at least what users' calls take today */
-	QbAnswer answer; /* in the old order */
+	QbAnswer answer;		/* in the old order */
 	Series before;
 	Series after;
 } Probe;
@@ -243,7 +243,8 @@ find_early_objection(const QbOrderingJudge *judge, Oid leaf)
 		double ms = probe->before.part.best_ms;
 
 		longest_ms = Max(longest_ms, ms);
-		weekly_ms += ms * qb_ordering_weekly_calls(probe->statement, judge->cycle->started_at);
+		weekly_ms += ms * qb_ordering_weekly_calls(probe->statement,
+												   judge->cycle->started_at);
 	}
 	if (longest_ms < QB_ORDERING_MIN_GAIN_MS)
 		return psprintf("too little gain: no call spends %.2f ms on the table",
@@ -342,7 +343,8 @@ run_series(const QbReplay *replay, const QbLayout *layout, Oid leaf,
 }
 
 static void
-time_after(QbOrderingJudge *judge, const QbReplay *replay, Probe *probe, Oid leaf)
+time_after(QbOrderingJudge *judge, const QbReplay *replay, Probe *probe,
+		   Oid leaf)
 {
 	double limit_ms = qb_timings_cut_off(probe->before.whole.best_ms);
 	Series other;
@@ -442,7 +444,8 @@ weigh_statement(QbOrderingJudge *judge, const QbStatement *statement)
 	}
 	if (!gains && !suffers)
 		return 0;
-	return (before_ms - after_ms) * qb_ordering_weekly_calls(statement, judge->cycle->started_at);
+	return (before_ms - after_ms) *
+		   qb_ordering_weekly_calls(statement, judge->cycle->started_at);
 }
 
 static char *
