@@ -328,6 +328,21 @@ lock_object(const ObjectAddress *object)
 						   ShareUpdateExclusiveLock);
 }
 
+/* Is it a hidden copy that a rebuild has left beside the one in use? */
+static bool
+is_spare(const QbMark *mark, List *marks)
+{
+	if (mark->state == QB_STATE_ACTIVE)
+		return false;
+	foreach_ptr(QbMark, other, marks)
+	{
+		if (other->leaf == mark->leaf && other->state == QB_STATE_ACTIVE &&
+			other->is_valid && other->is_overflow == mark->is_overflow)
+			return true;
+	}
+	return false;
+}
+
 List *
 qb_mark_rewrite(const QbOptimization *optimization)
 {
@@ -339,6 +354,8 @@ qb_mark_rewrite(const QbOptimization *optimization)
 		bool hand_over =
 			optimization->state == QB_STATE_KEPT && mark->is_valid;
 
+		if (optimization->state == QB_STATE_ACTIVE && is_spare(mark, marks))
+			continue;
 		lock_object(object);
 		if (qb_mark_read(object->classId, object->objectId) == NULL)
 			continue;

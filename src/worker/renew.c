@@ -107,10 +107,8 @@ renew(QbCycle *cycle, QbOptimization *optimization,
 	if (qb_task_run(cycle, rebuild, optimization) == NULL)
 		return true;
 
-	/* A change of state would publish the copy that was left. */
 	qb_task_back_off(cycle, optimization);
-	if (!qb_task_sweep(cycle))
-		cycle->stopping = true;
+	qb_task_sweep(cycle);
 	return false;
 }
 

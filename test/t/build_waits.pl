@@ -165,14 +165,23 @@ subtest 'a mark that a user has locked' => sub {
 	$blocker->query_safe('ROLLBACK');
 };
 
+# The old index's drop waits for the reader, and so does the other's build.
 subtest 'run()' => sub {
 	make_work();
+	sql("CREATE INDEX qb_old ON t (id);
+		 COMMENT ON INDEX qb_old IS 'query_booster v1 active btree id=1'");
+	stop_at($node, 'drop_start');
+	call('run()');
+	wait_for_stop_point($node, 'drop_start');
 	$blocker->query_safe('BEGIN; INSERT INTO t VALUES (0, 0)');
-	call('run()');
+	resume($node);
 	like(outcome(), qr/will be tried again/, 'does not wait for ever');
+	like(sql('EXPLAIN SELECT * FROM t WHERE id = 1'), qr/qb_t_id_idx/, 'a rebuilt index is in service');
+	like(sql("SELECT obj_description('qb_old'::regclass)"), qr/ trial /, 'and the old one hidden');
+
 	$blocker->query_safe('COMMIT');
-	call('run()');
-	is_sound('and the next does the work');
+	like(run_cycle($node), qr/is active/, 'the next does the work');
+	is(our_index(), "t|t|t\nt|t|t", 'and the drop');
 };
 
 $_->quit for $caller, $blocker, $other;
