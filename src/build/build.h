@@ -18,7 +18,7 @@
 extern int qb_build_create(const QbOptimization *optimization);
 
 /*
- * Why qb_build_create() would now refuse the index as unsafe, or NULL.  Also
+ * Why qb_build_create() would now refuse its objects as unsafe, or NULL.  Also
  * NULL if that cannot be told at the moment.  Needs a transaction.
  */
 extern const char *qb_build_objection(const QbOptimization *optimization);

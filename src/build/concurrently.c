@@ -55,19 +55,21 @@ report_phase(Oid leaf, int phase)
 	pgstat_progress_update_param(PROGRESS_CREATEIDX_PHASE, phase);
 }
 
-/* Returns false, in no transaction, if it gave up waiting for a lock. */
-static bool
+/* Returns InvalidOid, in no transaction, if it gave up waiting for a lock. */
+static Oid
 define_index(Oid leaf, IndexStmt *statement)
 {
 	MemoryContext context = CurrentMemoryContext;
-	volatile bool finished = false;
+	volatile Oid index = InvalidOid;
 
 	PG_TRY();
 	{
 		/* It turns into the table's owner itself, in each transaction. */
-		DefineIndex(leaf, statement, InvalidOid, InvalidOid, InvalidOid, -1,
-					false, false, true, false, true);
-		finished = true;
+		ObjectAddress made =
+			DefineIndex(leaf, statement, InvalidOid, InvalidOid, InvalidOid,
+						-1, false, false, true, false, true);
+
+		index = made.objectId;
 	}
 	PG_CATCH();
 	{
@@ -81,7 +83,7 @@ define_index(Oid leaf, IndexStmt *statement)
 	}
 	PG_END_TRY();
 	MemoryContextSwitchTo(context);
-	return finished;
+	return index;
 }
 
 static void
@@ -160,13 +162,14 @@ qb_concurrently_await_turn(Oid leaf)
 	pgstat_progress_end_command();
 }
 
-void
+Oid
 qb_concurrently_build(Oid leaf, IndexStmt *statement)
 {
 	Build build = {.table_file = file_of(leaf)};
+	Oid index = define_index(leaf, statement);
 
-	if (define_index(leaf, statement))
-		return;
+	if (OidIsValid(index))
+		return index;
 
 	qb_step_begin();
 	build.mark = qb_mark_read(
@@ -179,4 +182,5 @@ qb_concurrently_build(Oid leaf, IndexStmt *statement)
 	qb_step_commit();
 
 	finish(&build);
+	return build.mark->object.objectId;
 }

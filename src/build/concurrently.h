@@ -16,8 +16,8 @@ extern void qb_concurrently_await_turn(Oid leaf);
 /*
  * Run an analyzed statement that names the index and gives it a mark.  Call it
  * in a step on the leaf.  It commits as it goes, and returns in the step that
- * makes the index valid.
+ * makes the index valid, with its OID.
  */
-extern void qb_concurrently_build(Oid leaf, IndexStmt *statement);
+extern Oid qb_concurrently_build(Oid leaf, IndexStmt *statement);
 
 #endif /* QB_BUILD_CONCURRENTLY_H */

@@ -162,18 +162,29 @@ static void
 analyze_statistics(void *arg)
 {
 	QbPiece *piece = arg;
-	CreateStatsStmt *statement = transformStatsStmt(
+	CreateStatsStmt *statement;
+
+	piece->sql = psprintf("CREATE STATISTICS s %s FROM %s", piece->definition,
+						  qb_table_name(piece->leaf));
+	statement = transformStatsStmt(
 		piece->leaf,
 		(CreateStatsStmt *) qb_step_parse(piece->sql, T_CreateStatsStmt),
 		piece->sql);
-
 	piece->statement = (Node *) statement;
 	foreach_node(StatsElem, element, statement->exprs)
 	{
+		Node *folded;
+
+		if (element->expr == NULL)
+			continue;
+
 		/* It would make every ANALYZE of the table fail. */
-		if (element->expr != NULL &&
-			qb_fit_fold_if_safe(element->expr) == NULL)
+		folded = qb_fit_fold_if_safe(element->expr);
+		if (folded == NULL)
 			piece->objection = "an expression could raise an error";
+		else if (qb_fit_shows_values(folded))
+			piece->objection =
+				"an expression would show a value to every role";
 	}
 }
 
@@ -199,6 +210,7 @@ create_index(QbPiece *piece)
 	StringInfo columns = makeStringInfo();
 	IndexStmt *statement;
 	bool has_expressions = false;
+	Oid index;
 
 	lock_ancestors(piece->leaf);
 	analyze_as_owner(piece, analyze_index);
@@ -222,7 +234,9 @@ create_index(QbPiece *piece)
 						 piece->definition));
 	qb_progress_stop_point("build_locked");
 
-	qb_concurrently_build(piece->leaf, statement);
+	index = qb_concurrently_build(piece->leaf, statement);
+	CommandCounterIncrement();
+	qb_key_wrapper_set_sampled(index, false);
 	qb_progress_stop_point("build_uncommitted");
 	return has_expressions && !piece->is_overflow;
 }
@@ -237,8 +251,6 @@ create_statistics(QbPiece *piece)
 	CreateStatsStmt *statement;
 	char *name;
 
-	piece->sql =
-		psprintf("CREATE STATISTICS s %s FROM %s", piece->definition, table);
 	analyze_as_owner(piece, analyze_statistics);
 
 	statement = (CreateStatsStmt *) piece->statement;
@@ -470,6 +482,9 @@ qb_build_objection(const QbOptimization *optimization)
 {
 	const char *definitions[] = {optimization->definition,
 								 optimization->overflow_definition};
+	void (*analyze)(void *piece) = QB_KIND_IS_INDEX(optimization->kind)
+									   ? analyze_index
+									   : analyze_statistics;
 	const QbMark *mark;
 
 	/* The partitions have the same columns, so one speaks for all. */
@@ -485,8 +500,7 @@ qb_build_objection(const QbOptimization *optimization)
 		QbPiece piece = {optimization, mark->leaf, i > 0, definitions[i]};
 		QbAttempt attempt = {0};
 
-		if (try_as_owner(&attempt, &piece, analyze_index) &&
-			piece.objection != NULL)
+		if (try_as_owner(&attempt, &piece, analyze) && piece.objection != NULL)
 			return piece.objection;
 	}
 	return NULL;

@@ -24,6 +24,7 @@
 #include "build/replication.h"
 #include "build/step.h"
 #include "build/wait.h"
+#include "registry/key_wrapper.h"
 
 /* Standbys report their oldest snapshot every ten seconds by default. */
 #define QB_STANDBY_PATIENCE_MS 15000
@@ -221,7 +222,11 @@ qb_build_hand_over(const QbOptimization *optimization)
 
 		/* What is half built is no gift; the next sweep takes it. */
 		if (qb_object_is_valid(mark))
+		{
 			qb_object_hand_over(mark);
+			if (qb_object_is_index(mark))
+				qb_key_wrapper_set_sampled(mark->object.objectId, true);
+		}
 		qb_step_commit();
 	}
 }

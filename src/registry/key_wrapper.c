@@ -10,14 +10,18 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
+#include "catalog/heap.h"
 #include "catalog/pg_index.h"
 #include "catalog/pg_type.h"
+#include "commands/tablecmds.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
 #include "utils/fmgrprotos.h"
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
+#include "utils/snapmgr.h"
 
 #include "base/compat.h"
 #include "registry/key_wrapper.h"
@@ -120,6 +124,25 @@ qb_key_wrapper_apply(Oid leaf, IndexStmt *statement)
 	key->expr = wrap_column(leaf, key->name);
 	key->indexcolname = key->name;
 	key->name = NULL;
+}
+
+void
+qb_key_wrapper_set_sampled(Oid index, bool sampled)
+{
+	Node *key = read_wrapped_key(index);
+	AlterTableCmd *command = makeNode(AlterTableCmd);
+
+	if (key == NULL || !IsA(key, Var))
+		return;
+
+	command->subtype = AT_SetStatistics;
+	command->num = 1;
+	command->def = (Node *) makeInteger(sampled ? -1 : 0);
+	PushActiveSnapshot(GetTransactionSnapshot());
+	AlterTableInternal(index, list_make1(command), false);
+	RemoveStatistics(index, 1);
+	PopActiveSnapshot();
+	CommandCounterIncrement();
 }
 
 bool

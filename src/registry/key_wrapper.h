@@ -19,6 +19,13 @@
 /* For a statement on the leaf that has been through transformIndexStmt(). */
 extern void qb_key_wrapper_apply(Oid leaf, IndexStmt *statement);
 
+/*
+ * For the worker: say whether ANALYZE is to sample a wrapped column.  Only a
+ * planner without our library reads those statistics, and pg_stats would show
+ * them whatever the table's row-level security.
+ */
+extern void qb_key_wrapper_set_sampled(Oid index, bool sampled);
+
 /* Does the index have a wrapper?  Takes no lock. */
 extern bool qb_key_wrapper_is_on(Oid index);
 

@@ -15,6 +15,7 @@
 #include "registry/key_wrapper.h"
 #include "registry/mark.h"
 #include "replay/sandbox.h"
+#include "steer/proof.h"
 #include "worker/leaves.h"
 #include "worker/redundant.h"
 
@@ -68,8 +69,53 @@ holds_column(Relation index, AttrNumber column)
 	return false;
 }
 
+/* Does the user's condition say what ours does, or what ours stands for? */
 static bool
-covers(Relation theirs, Relation ours, QbKind kind)
+says_the_same(Node *theirs, Node *ours)
+{
+	const QbGuard *guard = qb_proof_parse_guard(ours);
+	List *witnesses = NIL;
+	List *bits = NIL;
+	Node *value;
+	Oid function;
+
+	if (guard == NULL || !QB_IS_HASH_GUARD(guard))
+		return equal(theirs, ours);
+	if (!qb_proof_follows(guard, theirs, &witnesses))
+		return false;
+
+	/* Theirs may name only some of the values. */
+	foreach_int(hash, qb_proof_hashes(theirs, &value, &function))
+		bits = lappend_int(bits, hash & guard->mask);
+	return list_difference_int(guard->bits, bits) == NIL;
+}
+
+/* Length guards only keep ours from overflowing, so theirs needs none. */
+static bool
+has_same_conditions(List *theirs, List *ours)
+{
+	List *matched = NIL;
+
+	foreach_ptr(Node, our_condition, ours)
+	{
+		const QbGuard *guard = qb_proof_parse_guard(our_condition);
+		bool found = guard != NULL && !QB_IS_HASH_GUARD(guard);
+
+		foreach_ptr(Node, their_condition, theirs)
+		{
+			if (!says_the_same(their_condition, our_condition))
+				continue;
+			matched = list_append_unique_ptr(matched, their_condition);
+			found = true;
+		}
+		if (!found)
+			return false;
+	}
+	return list_length(matched) == list_length(theirs);
+}
+
+static bool
+covers(Relation theirs, Relation ours)
 {
 	QbIndexClauses their_clauses;
 	QbIndexClauses our_clauses;
@@ -84,10 +130,7 @@ covers(Relation theirs, Relation ours, QbKind kind)
 		if (!holds_column(theirs, qb_key_wrapper_column(ours, i)))
 			return false;
 
-	/* In any other kind, a predicate holds only guards on values' lengths. */
-	if (their_clauses.predicate == NIL && kind != QB_KIND_PARTIAL)
-		return true;
-	return equal(their_clauses.predicate, our_clauses.predicate);
+	return has_same_conditions(their_clauses.predicate, our_clauses.predicate);
 }
 
 static char *
@@ -106,7 +149,7 @@ find_on_leaf(const QbMark *mark)
 		if (qb_mark_read(RelationRelationId, index) != NULL ||
 			(theirs = qb_leaves_open_if_free(index)) == NULL)
 			continue;
-		if (covers(theirs, ours, mark->kind))
+		if (covers(theirs, ours))
 			name = pstrdup(quote_identifier(RelationGetRelationName(theirs)));
 		relation_close(theirs, AccessShareLock);
 	}

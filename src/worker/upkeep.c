@@ -323,7 +323,7 @@ look_after(QbCycle *cycle, void *arg)
 	bool repacking;
 
 	count_savings(cycle, optimization, served);
-	if (is_index && retire_if_unsafe(cycle, optimization))
+	if (retire_if_unsafe(cycle, optimization))
 		return;
 
 	qb_step_begin();

@@ -138,6 +138,9 @@ subtest 'statistics, expressions and row-level security' => sub {
 	is(sql("SELECT n_distinct FROM pg_stats WHERE tablename LIKE 'qb_p2%'"),
 		10, 'an indexed expression has statistics');
 
+	is(sql("SELECT count(*) FROM pg_statistic_ext WHERE stxname = 'qb_2'"),
+		0, 'statistics that could fail an ANALYZE are retired');
+
 	# This is the lock that pg_dump holds while it reads definitions.
 	my $dump = $node->background_psql('postgres');
 	my $caller = $node->background_psql('postgres');
@@ -147,10 +150,10 @@ subtest 'statistics, expressions and row-level security' => sub {
 		"\\echo calling\nCALL query_booster.revert(1);\n");
 	wait_until($node,
 		"SELECT count(*) = 1 FROM pg_stat_activity WHERE query = 'waiting for other transactions'");
-	is(sql('SELECT count(*) FROM pg_statistic_ext'), 3, 'statistics outlast a dump');
+	is(sql('SELECT count(*) FROM pg_statistic_ext'), 2, 'statistics outlast a dump');
 	$dump->quit;
 	$caller->quit;
-	is(sql('SELECT stxname FROM pg_statistic_ext'), 'qb_2', 'and are then dropped');
+	is(sql('SELECT stxname FROM pg_statistic_ext'), '', 'and are then dropped');
 	sql('DROP TABLE closed.p');
 };
 

@@ -85,6 +85,10 @@ subtest 'plain indexes' => sub {
 		'10|10', 'each with a wrapped key');
 	unlike(run_cycle($node), qr/rebuilt/, 'once');
 
+	sql('ANALYZE t');
+	is(sql("SELECT attname FROM pg_stats WHERE tablename ~ '^qb_'"),
+		'lower', 'ANALYZE samples only a real expression');
+
 	my @wrapped = plans_and_rows();
 	for my $i (0 .. $#cases)
 	{
@@ -108,7 +112,7 @@ subtest 'a dump' => sub {
 };
 
 subtest 'keep()' => sub {
-	sql('CALL query_booster.keep(1)');
+	sql('CALL query_booster.keep(1); CALL query_booster.keep(10)');
 	like(sql("EXPLAIN SELECT $cases[0][2]"), qr/Index Only Scan/, 'leaves index-only scans');
 };
 
@@ -125,6 +129,48 @@ subtest "the user's equal" => sub {
 		like(about($id, 'reason'), qr/your own index mine_$id/, "$definition supersedes ours, unasked");
 	}
 	set_config($node, 'query_booster.naptime' => '1h');
+};
+
+subtest "the user's partial index" => sub {
+	sql("CREATE TABLE jobs AS SELECT n AS id, n % 9973 AS queue,
+			CASE WHEN n % 20 = 0 THEN 'new' WHEN n % 20 = 1 THEN 'due' ELSE 'done' END AS state
+		 FROM generate_series(1, 60000) n;
+		 VACUUM ANALYZE jobs");
+	repeat($node, 12, sub { "SELECT * FROM jobs WHERE state IN ('new', 'due') AND queue = $_[0]" });
+	run_cycle($node);
+	my $id = sql("SELECT id FROM query_booster.optimizations() WHERE ddl ~ 'jobs.*hashtext' AND state = 'active'");
+
+	sql("CREATE INDEX narrower ON jobs (queue) INCLUDE (id, state) WHERE state = 'new'");
+	run_cycle($node);
+	is(about($id, 'state'), 'active', 'on fewer values leaves ours');
+	sql("CREATE INDEX same ON jobs (queue) INCLUDE (id, state) WHERE state IN ('new', 'due')");
+	run_cycle($node);
+	like(about($id, 'reason'), qr/your own index same/, 'on those behind our hash guard supersedes it');
+};
+
+subtest 'what is not safe' => sub {
+	sql("CREATE TABLE keys AS SELECT n AS id, CASE WHEN n % 50 = 0 THEN 'sk_live_77' END::varchar(20) AS key
+		 FROM generate_series(1, 20000) n;
+		 CREATE STATISTICS qb_old ON (COALESCE(key, 'sk_live_77')) FROM keys;
+		 COMMENT ON STATISTICS qb_old IS 'query_booster v1 active statistics id=100'");
+	set_config($node, 'query_booster.mode' => 'recommend');
+	my @ids = (100, released_index('keys', 'partial', "(id) WHERE key = 'sk_live_77'", ' by_person'));
+
+	if (sql("SELECT count(*) > 0 FROM pg_collation WHERE collprovider = 'i'") eq 't')
+	{
+		sql("CREATE EXTENSION pg_trgm;
+			 CREATE COLLATION blind (provider = icu, locale = 'und-u-ks-level1', deterministic = false);
+			 ALTER TABLE keys ADD name text COLLATE blind");
+		push @ids, released_index('keys', 'gin', 'USING gin (name gin_trgm_ops)');
+	}
+	my $offset = -s $node->logfile;
+	my $notices = run_cycle($node);
+
+	like(about($_, 'state, reason'), qr/^expired\|it is not safe/, 'goes, in any mode and whoever applied it')
+	  for @ids;
+	is(sql("SELECT indexname FROM pg_indexes WHERE tablename = 'keys'; SELECT stxname FROM pg_statistic_ext"),
+		'', 'from the catalog');
+	unlike($notices . slurp_file($node->logfile, $offset), qr/sk_live/, 'unquoted');
 };
 
 subtest 'without the library' => sub {
