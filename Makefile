@@ -10,7 +10,7 @@ top := $(patsubst %/,%,$(dir $(firstword $(MAKEFILE_LIST))))
 
 sources := $(sort $(wildcard $(top)/src/*.c $(top)/src/*/*.c))
 OBJS = $(sources:$(top)/%.c=%.o)
-DATA = sql/query_booster--0.1.sql
+DATA = sql/query_booster--0.1.sql sql/query_booster--0.1--0.2.sql
 PG_CPPFLAGS = -I$(top)/src
 EXTRA_CLEAN = tmp_check
 NO_INSTALLCHECK = 1

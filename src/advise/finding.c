@@ -148,8 +148,9 @@ qb_finding_suggestion(const QbFinding *finding)
 	else if (finding->sql_has_constants)
 		appendStringInfoString(
 			&text,
-			"\n-- The SQL holds constants, so it is given only to members of pg_read_all_stats,"
-			"\n-- and not while query_booster.save_constants is off.");
+			"\n-- The SQL holds constants, so it is given only to members of pg_read_all_stats"
+			"\n-- who may read its tables; and to no one if they may be a password or key,"
+			"\n-- or while query_booster.save_constants is off.");
 	return text.data;
 }
 

@@ -52,6 +52,9 @@ extern List *qb_findings_load(void);
 extern void qb_findings_save(List *reviews);
 extern void qb_findings_forget(void);
 
+/* Rid a database's file of secrets that 0.1 saved.  Reads no catalog. */
+extern void qb_findings_scrub(Oid database);
+
 extern QbReview *qb_findings_review_of(List *reviews,
 									   const QbStatementKey *key);
 

@@ -11,20 +11,29 @@
 #include "base/compat.h"
 #include "base/settings.h"
 #include "base/statefile.h"
+#include "workload/secrecy.h"
 
 #define FILE_VERSION 1
 
 static char *
-file_name(void)
+file_name(Oid database)
 {
-	return psprintf("%u.findings", MyDatabaseId);
+	return psprintf("%u.findings", database);
+}
+
+static bool
+holds_secret(const QbFinding *finding)
+{
+	return finding->sql_has_constants && finding->sql != NULL &&
+		   qb_secrecy_applies_to_script(finding->sql);
 }
 
 static void
 put_finding(StringInfo file, const QbFinding *finding)
 {
 	bool withhold = finding->sql_has_constants &&
-					(finding->keep_private || !qb_save_constants);
+					(finding->keep_private || !qb_save_constants ||
+					 holds_secret(finding));
 
 	qb_statefile_put_string(file, finding->kind);
 	pq_sendint32(file, finding->relid);
@@ -52,8 +61,8 @@ get_finding(StringInfo file)
 	return finding;
 }
 
-void
-qb_findings_save(List *reviews)
+static bool
+write_reviews(Oid database, List *reviews)
 {
 	StringInfoData file;
 
@@ -69,13 +78,13 @@ qb_findings_save(List *reviews)
 		foreach_ptr(QbFinding, finding, review->findings)
 			put_finding(&file, finding);
 	}
-	qb_statefile_write(file_name(), FILE_VERSION, &file, LOG);
+	return qb_statefile_write(file_name(database), FILE_VERSION, &file, LOG);
 }
 
-List *
-qb_findings_load(void)
+static List *
+read_reviews(Oid database)
 {
-	StringInfo file = qb_statefile_read(file_name(), FILE_VERSION);
+	StringInfo file = qb_statefile_read(file_name(database), FILE_VERSION);
 	List *reviews = NIL;
 
 	while (file != NULL && file->cursor < file->len)
@@ -95,9 +104,35 @@ qb_findings_load(void)
 }
 
 void
+qb_findings_save(List *reviews)
+{
+	(void) write_reviews(MyDatabaseId, reviews);
+}
+
+List *
+qb_findings_load(void)
+{
+	return read_reviews(MyDatabaseId);
+}
+
+void
 qb_findings_forget(void)
 {
-	qb_statefile_remove(file_name());
+	qb_statefile_remove(file_name(MyDatabaseId));
+}
+
+void
+qb_findings_scrub(Oid database)
+{
+	List *reviews = read_reviews(database);
+	bool found = false;
+
+	foreach_ptr(QbReview, review, reviews)
+		foreach_ptr(QbFinding, finding, review->findings)
+			found |= holds_secret(finding);
+	if (found && !write_reviews(database, reviews))
+		qb_statefile_remove(file_name(database));
+	qb_statefile_remove_copies(file_name(database));
 }
 
 QbReview *

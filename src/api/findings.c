@@ -6,6 +6,7 @@
 
 #include "utils/lsyscache.h"
 
+#include "api/constants.h"
 #include "api/findings.h"
 #include "api/listing.h"
 #include "base/compat.h"
@@ -44,6 +45,13 @@ is_gone(Oid relid)
 	return OidIsValid(relid) && get_rel_relkind(relid) == '\0';
 }
 
+static bool
+shows_constants(const QbFinding *finding)
+{
+	return finding->statement != NULL && !finding->statement->keep_private &&
+		   qb_constants_may_see(finding->statement);
+}
+
 List *
 qb_findings_readable(const QbReadable *readable)
 {
@@ -62,10 +70,7 @@ qb_findings_readable(const QbReadable *readable)
 			 qb_settings_excludes(finding->relid)))
 			continue;
 
-		/*
-		 * A trigger may handle values that the statement's role cannot read.
-		 */
-		if (finding->sql_has_constants && !qb_listing_may_see_all())
+		if (finding->sql_has_constants && !shows_constants(finding))
 			finding->sql = NULL;
 		if (finding->statement != NULL ||
 			qb_listing_may_see_table(finding->relid))

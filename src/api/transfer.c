@@ -5,9 +5,11 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 
+#include "api/constants.h"
 #include "api/listing.h"
 #include "base/compat.h"
 #include "base/install.h"
@@ -15,14 +17,30 @@
 #include "workload/transfer.h"
 
 PG_FUNCTION_INFO_V1(qb_export);
+PG_FUNCTION_INFO_V1(qb_export_for_tests);
 PG_FUNCTION_INFO_V1(qb_import);
 
 Datum
 qb_export(PG_FUNCTION_ARGS)
 {
+	QbExportRights rights = {qb_listing_may_see_role, qb_constants_may_see};
+
 	qb_install_require();
-	PG_RETURN_JSONB_P(
-		qb_export_workload(qb_listing_may_see_role, qb_listing_may_see_all()));
+	PG_RETURN_JSONB_P(qb_export_workload(&rights));
+}
+
+/*
+ * Shows what is in memory.  The extension does not declare it; tests do, which
+ * takes a superuser.
+ */
+Datum
+qb_export_for_tests(PG_FUNCTION_ARGS)
+{
+	QbExportRights rights = {qb_listing_may_see_role, qb_constants_may_see,
+							 superuser()};
+
+	qb_install_require();
+	PG_RETURN_JSONB_P(qb_export_workload(&rights));
 }
 
 Datum

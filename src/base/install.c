@@ -69,6 +69,12 @@ qb_install_created(void)
 	return created;
 }
 
+bool
+qb_install_was_created(void)
+{
+	return created;
+}
+
 /* The version of our SQL objects in this database, or NULL if it has none. */
 static char *
 installed_version(void)
@@ -118,7 +124,8 @@ qb_install_require(void)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("query_booster is not created in this database"),
 				errhint("Run CREATE EXTENSION query_booster."));
-	if (strcmp(version, QB_VERSION) != 0)
+	if (strcmp(version, QB_VERSION) != 0 &&
+		strcmp(version, QB_PREVIOUS_VERSION) != 0)
 		ereport(
 			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg(

@@ -196,6 +196,13 @@ qb_statefile_remove(const char *name)
 }
 
 void
+qb_statefile_remove_copies(const char *name)
+{
+	qb_statefile_remove(psprintf("%s.tmp", name));
+	qb_statefile_remove(psprintf("%s.damaged", name));
+}
+
+void
 qb_statefile_remove_database(Oid database)
 {
 	DIR *folder = AllocateDir(FOLDER);

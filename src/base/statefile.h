@@ -30,6 +30,10 @@ extern bool qb_statefile_append(const char *name, uint32 version,
 extern StringInfo qb_statefile_read(const char *name, uint32 version);
 
 extern void qb_statefile_remove(const char *name);
+
+/* Remove what an unfinished write left, and a copy that was set aside. */
+extern void qb_statefile_remove_copies(const char *name);
+
 extern void qb_statefile_remove_database(Oid database);
 
 /* The OIDs of the databases that have files. */

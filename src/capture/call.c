@@ -28,6 +28,8 @@
 #define MANY_ROWS 100000
 #define CALLS_TO_SPARE 15
 
+#define TEMPORARY_TABLE "it uses a temporary table"
+
 /* Interrupts are held throughout, so that none is raised from our code. */
 static MemoryContext
 begin_recording(void)
@@ -86,13 +88,17 @@ static void
 add_exemplar(QbStatement *statement, const QbCall *call)
 {
 	char **reason = &statement->no_exemplar_reason;
-	QbExemplar *exemplar = qb_exemplar_make(call, reason);
+	bool failed = statement->last_failed != 0;
+	QbDraft draft;
 
-	if (exemplar != NULL &&
-		qb_store_takes_exemplar(&statement->key, exemplar,
-								statement->last_seen) &&
-		qb_exemplar_add_settings(exemplar, call, reason))
-		statement->exemplars = list_make1(exemplar);
+	if (qb_exemplar_begin(&draft, call, statement->patterns != NIL, reason) &&
+		(failed || qb_store_takes_exemplar(&statement->key, draft.exemplar,
+										   statement->last_seen)) &&
+		qb_exemplar_finish(&draft, call, reason))
+	{
+		draft.exemplar->failed = failed;
+		statement->exemplars = list_make1(draft.exemplar);
+	}
 }
 
 static double
@@ -118,7 +124,7 @@ record(const QbCall *call, const QbAccesses *accesses)
 	if (needs.query)
 		statement.query = query_text(plan, call->query->sourceText);
 	if (accesses->temporary_table)
-		statement.no_exemplar_reason = "it uses a temporary table";
+		statement.no_exemplar_reason = TEMPORARY_TABLE;
 	else if (needs.exemplar)
 		add_exemplar(&statement, call);
 
@@ -138,6 +144,38 @@ qb_call_record(const QbCall *call)
 		known_calls = record(call, &accesses);
 	end_recording(caller);
 	return known_calls;
+}
+
+void
+qb_call_record_failure(const QbCall *call, QbStatement *failure,
+					   bool may_look_up)
+{
+	MemoryContext caller = begin_recording();
+	const PlannedStmt *plan = call->query->plannedstmt;
+	QbAccesses accesses;
+
+	if (may_look_up)
+		qb_walk_plan(call, &accesses);
+	else
+		qb_walk_open_tables(call, &accesses);
+
+	if (accesses.patterns != NIL)
+	{
+		failure->queryid = (int64) plan->queryId;
+		failure->query = query_text(plan, call->query->sourceText);
+		failure->first_seen = failure->last_seen = failure->last_failed;
+		failure->keep_private = !qb_save_constants;
+		failure->patterns = accesses.patterns;
+		failure->writes = accesses.writes;
+		if (!may_look_up)
+			failure->no_exemplar_reason = "it failed with a system error";
+		else if (accesses.temporary_table)
+			failure->no_exemplar_reason = TEMPORARY_TABLE;
+		else
+			add_exemplar(failure, call);
+		qb_store_record_failure(failure);
+	}
+	end_recording(caller);
 }
 
 void

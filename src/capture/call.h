@@ -16,6 +16,7 @@ typedef struct QbCall
 	/* As at the start: a cursor may be read under another role and path. */
 	Oid role;
 	const char *search_path;
+	bool in_function;
 
 	uint64 shape;  /* 0 unless it is known already */
 	double weight; /* the calls that this one stands for */
@@ -34,6 +35,13 @@ extern QbStatementKey qb_call_key(const QbCall *call);
  * that the store now has for its statement.
  */
 extern double qb_call_record(const QbCall *call);
+
+/*
+ * Record a failure, given its key, time and code.  If no catalog may be read,
+ * it gets no exemplar.
+ */
+extern void qb_call_record_failure(const QbCall *call, QbStatement *failure,
+								   bool may_look_up);
 
 /* Record a COPY FROM that has just loaded this many rows. */
 extern void qb_call_record_copy(const PlannedStmt *copy, const char *source,

@@ -7,8 +7,10 @@
  * cursor, or from the moment that it proves slow.  It is recorded as soon as
  * it has produced its last row, while its parameters are sure to be valid.
  *
- * A cancelled call never returns.  It is recorded from an error context
- * callback, which runs before anything is unwound, so nothing is caught.
+ * A call that fails or is cancelled is recorded as its error passes, unchanged,
+ * on the way out.  An error context callback would not do: it is also called
+ * for notices, for errors that a function inside the statement goes on to
+ * handle, and however deep the stack is.
  */
 #include "postgres.h"
 
@@ -28,7 +30,10 @@
 #include "base/settings.h"
 #include "capture/call.h"
 #include "capture/capture.h"
+#include "capture/compat_secret.h"
 #include "capture/count.h"
+#include "capture/failure.h"
+#include "capture/origin.h"
 #include "capture/sample.h"
 #include "capture/variables.h"
 #include "workload/store.h"
@@ -51,14 +56,13 @@ typedef struct Followed
 /* One ExecutorRun or ExecutorFinish in progress. */
 typedef struct Run
 {
-	ErrorContextCallback on_error;
 	QueryDesc *query;
 	instr_time started;
 	int64 buffers_before;
 
-	/* A cancellation may come inside a function that has changed these. */
+	/* An error may come inside a function that has changed these. */
 	Oid role;
-	const char *search_path; /* only ever compared */
+	const char *search_path; /* may have been freed since */
 } Run;
 
 bool qb_capture_suspended = false;
@@ -80,11 +84,17 @@ switched_on(void)
 		   !IsParallelWorker();
 }
 
+/* The others, but for the one that takes a catalog. */
+static bool
+may_record(void)
+{
+	return !creating_extension && !IsBinaryUpgrade && IsTransactionState();
+}
+
 static bool
 capturing(void)
 {
-	return switched_on() && !creating_extension && !IsBinaryUpgrade &&
-		   IsTransactionState() && qb_install_created();
+	return switched_on() && may_record() && qb_install_created();
 }
 
 static void
@@ -108,8 +118,16 @@ find_followed(const QueryDesc *query)
 	return NULL;
 }
 
+/* REFRESH runs a view's query, as its owner, under the caller's text. */
+static bool
+is_refresh(const QueryDesc *query)
+{
+	return query->dest != NULL && query->dest->mydest == DestTransientRel;
+}
+
 static Followed *
-follow(QueryDesc *query, Oid role, int weight, Portal portal)
+follow(QueryDesc *query, Oid role, const char *search_path, int weight,
+	   Portal portal)
 {
 	MemoryContext memory = query->estate->es_query_cxt;
 	Followed *followed = MemoryContextAllocZero(memory, sizeof(Followed));
@@ -117,15 +135,17 @@ follow(QueryDesc *query, Oid role, int weight, Portal portal)
 	followed->call.query = query;
 	followed->call.role = role;
 	followed->call.search_path =
-		MemoryContextStrdup(memory, namespace_search_path);
+		MemoryContextStrdup(memory, search_path);
+	followed->call.in_function = qb_origin_in_function();
 	followed->call.cursor_options = CURSOR_OPT_PARALLEL_OK;
 	if (portal != NULL && (portal->cursorOptions & CURSOR_OPT_FAST_PLAN))
-		followed->call.cursor_options = CURSOR_OPT_FAST_PLAN;
+		followed->call.cursor_options =
+			portal->cursorOptions &
+			(CURSOR_OPT_FAST_PLAN | CURSOR_OPT_NO_SCROLL);
 	followed->weight = weight;
 	followed->portal = portal;
 
-	/* REFRESH runs a view's query, as its owner, under the caller's text. */
-	followed->recorded = query->dest->mydest == DestTransientRel;
+	followed->recorded = is_refresh(query);
 
 	followed->on_free.func = unfollow;
 	followed->on_free.arg = followed;
@@ -205,7 +225,7 @@ start_followed(QueryDesc *query, int eflags, int weight)
 		query->instrument_options |= QB_INSTRUMENT_COUNTS;
 	prev_ExecutorStart(query, eflags);
 	qb_count_trim(query);
-	follow(query, GetUserId(), weight, portal)->call.shape = shape;
+	follow(query, GetUserId(), namespace_search_path, weight, portal)->call.shape = shape;
 }
 
 static void
@@ -246,6 +266,43 @@ ms_since(instr_time started)
 	return INSTR_TIME_GET_MILLISEC(now);
 }
 
+/*
+ * Is the path that the run began with still in memory?  A function that sets
+ * another leaves the old one on the setting's stack, to be restored.
+ */
+static bool
+path_is_kept(const Run *run)
+{
+	if (run->search_path == namespace_search_path)
+		return true;
+	for (const GucStack *saved = qb_find_setting("search_path")->stack;
+		 saved != NULL; saved = saved->prev)
+	{
+		if (saved->prior.val.stringval == run->search_path)
+			return true;
+	}
+	return false;
+}
+
+static Portal
+portal_of(const QueryDesc *query)
+{
+	return ActivePortal != NULL && ActivePortal->queryDesc == query
+			   ? ActivePortal
+			   : NULL;
+}
+
+/* Does the run tell all that we need of a call that was not followed? */
+static bool
+can_take_up(const Run *run)
+{
+	Portal portal = portal_of(run->query);
+
+	/* Who opened a cursor is not known, if capture was off then. */
+	return run->query->plannedstmt->relationOids != NIL && switched_on() &&
+		   (portal == NULL || portal->name[0] == '\0') && path_is_kept(run);
+}
+
 /* Add the run to its call.  Returns NULL if that is not to be followed. */
 static pg_noinline Followed *
 account(const Run *run, double elapsed_ms)
@@ -255,20 +312,10 @@ account(const Run *run, double elapsed_ms)
 
 	if (followed == NULL)
 	{
-		Portal portal =
-			ActivePortal != NULL && ActivePortal->queryDesc == query
-				? ActivePortal
-				: NULL;
-
-		/* Who opened a cursor is not known, if capture was off then. */
-		if (query->plannedstmt->relationOids == NIL || !switched_on() ||
-			(portal != NULL && portal->name[0] != '\0'))
+		if (!can_take_up(run))
 			return NULL;
-
-		/* Nor is the path, while a function has replaced it. */
-		if (run->search_path != namespace_search_path)
-			return NULL;
-		followed = follow(query, run->role, 0, portal);
+		followed =
+			follow(query, run->role, run->search_path, 0, portal_of(query));
 	}
 	followed->call.elapsed_ms += elapsed_ms;
 	followed->call.buffers += (double) (buffers_used() - run->buffers_before);
@@ -276,19 +323,47 @@ account(const Run *run, double elapsed_ms)
 }
 
 static void
-record_if_cancelled(void *arg)
+record_cancellation(const Run *run)
 {
-	const Run *run = arg;
-	Followed *followed;
+	Followed *followed = account(run, ms_since(run->started));
 
-	if (geterrcode() != ERRCODE_QUERY_CANCELED)
-		return;
-	followed = account(run, ms_since(run->started));
 	if (followed != NULL)
 	{
 		followed->call.cancelled = true;
 		record(followed);
 	}
+}
+
+/* This does not follow the call, because there may be no memory for that. */
+static void
+record_failure(const Run *run, int sqlstate)
+{
+	const Followed *followed = find_followed(run->query);
+	QbCall call = {.query = run->query,
+				   .role = run->role,
+				   .search_path = run->search_path,
+				   .in_function = qb_origin_in_function(),
+				   .cursor_options = CURSOR_OPT_PARALLEL_OK};
+
+	if (followed != NULL)
+		call = followed->call;
+	else if (!can_take_up(run))
+		return;
+
+	call.weight = call.elapsed_ms = 0;
+	if (switched_on() && may_record() && !is_refresh(run->query))
+		qb_failure_record(&call, sqlstate);
+}
+
+static pg_noinline void
+after_error(const Run *run)
+{
+	int sqlstate = geterrcode();
+
+	if (sqlstate == ERRCODE_QUERY_CANCELED)
+		record_cancellation(run);
+	else
+		record_failure(run, sqlstate);
 }
 
 static inline void
@@ -298,19 +373,15 @@ begin_run(Run *run, QueryDesc *query)
 	run->role = GetUserId();
 	run->search_path = namespace_search_path;
 	run->buffers_before = buffers_used();
-	run->on_error =
-		(ErrorContextCallback){error_context_stack, record_if_cancelled, run};
-	error_context_stack = &run->on_error;
 	INSTR_TIME_SET_CURRENT(run->started);
 }
 
 /* Returns the call, if it is followed. */
 static inline Followed *
-end_run(Run *run)
+end_run(const Run *run)
 {
 	double elapsed_ms = ms_since(run->started);
 
-	error_context_stack = run->on_error.previous;
 	if (likely(elapsed_ms < QB_SLOW_MS && find_followed(run->query) == NULL))
 		return NULL;
 	return account(run, elapsed_ms);
@@ -342,7 +413,16 @@ capture_ExecutorRun(QB_EXECUTOR_RUN_PARAMS)
 	Followed *followed;
 
 	begin_run(&run, query);
-	prev_ExecutorRun(QB_EXECUTOR_RUN_ARGS);
+	PG_TRY();
+	{
+		prev_ExecutorRun(QB_EXECUTOR_RUN_ARGS);
+	}
+	PG_CATCH();
+	{
+		after_error(&run);
+		PG_RE_THROW();
+	}
+	PG_END_TRY();
 	followed = end_run(&run);
 	if (followed != NULL && !ScanDirectionIsNoMovement(direction))
 		after_run(followed, count);
@@ -356,7 +436,16 @@ finish_writes(QueryDesc *query)
 	Followed *followed;
 
 	begin_run(&run, query);
-	prev_ExecutorFinish(query);
+	PG_TRY();
+	{
+		prev_ExecutorFinish(query);
+	}
+	PG_CATCH();
+	{
+		after_error(&run);
+		PG_RE_THROW();
+	}
+	PG_END_TRY();
 	followed = end_run(&run);
 	if (followed != NULL)
 		record(followed);

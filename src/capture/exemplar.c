@@ -15,7 +15,9 @@
 
 #include "base/compat.h"
 #include "capture/exemplar.h"
+#include "capture/origin.h"
 #include "capture/variables.h"
+#include "workload/redact.h"
 #include "workload/token.h"
 
 #define TOO_LARGE "it is larger than 32 kB with its parameters"
@@ -117,8 +119,9 @@ add_param(QbExemplar *exemplar, ParamExternData given, int64 *room)
 
 /* Sets the text, and *param_ids.  Returns why it could not, or NULL. */
 static char *
-set_text(QbExemplar *exemplar, const QueryDesc *query, List **param_ids)
+set_text(QbDraft *draft, const QueryDesc *query, List **param_ids)
 {
+	QbExemplar *exemplar = draft->exemplar;
 	const PlannedStmt *plan = query->plannedstmt;
 	ParamListInfo params = query->params;
 	QbTokenizer tokens;
@@ -133,7 +136,8 @@ set_text(QbExemplar *exemplar, const QueryDesc *query, List **param_ids)
 		return TOO_LARGE;
 
 	exemplar->text = qb_variables_rewrite(query, param_ids);
-	if (exemplar->text != NULL)
+	draft->is_source = exemplar->text != NULL;
+	if (draft->is_source)
 		return NULL;
 
 	if (!qb_token_starts_query(&tokens.token) &&
@@ -150,22 +154,31 @@ set_text(QbExemplar *exemplar, const QueryDesc *query, List **param_ids)
 	return NULL;
 }
 
-QbExemplar *
-qb_exemplar_make(const QbCall *call, char **reason)
+bool
+qb_exemplar_begin(QbDraft *draft, const QbCall *call, bool reads_tables,
+				  char **reason)
 {
 	QbExemplar *exemplar = palloc0(sizeof(QbExemplar));
 	int64 room = QB_MAX_EXEMPLAR_BYTES;
 	List *param_ids = NIL;
+	Bitmapset *needed;
 
-	*reason = set_text(exemplar, call->query, &param_ids);
-	foreach_int(id, param_ids)
-	{
-		if (*reason == NULL)
-			*reason = add_param(
-				exemplar, qb_variables_fetch(call->query->params, id), &room);
-	}
+	*draft = (QbDraft){.exemplar = exemplar};
+	*reason = set_text(draft, call->query, &param_ids);
 	if (*reason != NULL)
-		return NULL;
+		return false;
+
+	needed = qb_redact_text(exemplar, reads_tables);
+	foreach_int(id, needed != NULL ? param_ids : NIL)
+	{
+		ParamExternData given = qb_variables_fetch(call->query->params, id);
+
+		given.isnull |=
+			!bms_is_member(list_length(exemplar->params) + 1, needed);
+		*reason = add_param(exemplar, given, &room);
+		if (*reason != NULL)
+			return false;
+	}
 
 	exemplar->generic_plan =
 		exemplar->params != NIL &&
@@ -173,7 +186,7 @@ qb_exemplar_make(const QbCall *call, char **reason)
 	exemplar->cursor_options = call->cursor_options;
 	exemplar->row_limit = call->row_limit;
 	exemplar->elapsed_ms = call->elapsed_ms;
-	return exemplar;
+	return true;
 }
 
 static void
@@ -186,9 +199,8 @@ add_setting(QbExemplar *exemplar, const char *name, const char *value)
 	exemplar->settings = lappend(exemplar->settings, setting);
 }
 
-bool
-qb_exemplar_add_settings(QbExemplar *exemplar, const QbCall *call,
-						 char **reason)
+static void
+add_settings(QbExemplar *exemplar, const QbCall *call)
 {
 	static const char *const meanings[] = {"DateStyle", "IntervalStyle",
 										   "TimeZone",
@@ -212,7 +224,15 @@ qb_exemplar_add_settings(QbExemplar *exemplar, const QbCall *call,
 			qb_exemplar_allows_setting(name, value))
 			add_setting(exemplar, name, value);
 	}
+}
 
+bool
+qb_exemplar_finish(QbDraft *draft, const QbCall *call, char **reason)
+{
+	QbExemplar *exemplar = draft->exemplar;
+
+	exemplar->secret = qb_origin_is_secret(call, exemplar, draft->is_source);
+	add_settings(exemplar, call);
 	if (qb_exemplar_fits(exemplar))
 		return true;
 	*reason = TOO_LARGE;

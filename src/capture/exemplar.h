@@ -12,10 +12,19 @@
 /* False for a rule's action, and a statement of a pre-parsed function. */
 extern bool qb_exemplar_has_source(const PlannedStmt *plan);
 
-/* All but the settings, which take longer.  Returns NULL on failure. */
-extern QbExemplar *qb_exemplar_make(const QbCall *call, char **reason);
+/* An exemplar that the store may yet decline. */
+typedef struct QbDraft
+{
+	QbExemplar *exemplar;
+	bool is_source; /* its text is from a function's body */
+} QbDraft;
 
-extern bool qb_exemplar_add_settings(QbExemplar *exemplar, const QbCall *call,
-									 char **reason);
+/* Fill in the text and the parameters, as far as a replay needs them. */
+extern bool qb_exemplar_begin(QbDraft *draft, const QbCall *call,
+							  bool reads_tables, char **reason);
+
+/* Add what takes longer: the settings, and whether it is secret. */
+extern bool qb_exemplar_finish(QbDraft *draft, const QbCall *call,
+							   char **reason);
 
 #endif /* QB_CAPTURE_EXEMPLAR_H */

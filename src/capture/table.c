@@ -92,6 +92,18 @@ qb_captured_table_root(Relation table)
 	return known->root;
 }
 
+Oid
+qb_captured_table_known_root(Relation table)
+{
+	Oid relid = RelationGetRelid(table);
+	const PartitionRoot *known;
+
+	if (!table->rd_rel->relispartition)
+		return relid;
+	known = roots != NULL ? hash_search(roots, &relid, HASH_FIND, NULL) : NULL;
+	return known != NULL ? known->root : InvalidOid;
+}
+
 AttrNumber
 qb_captured_table_column(Relation table, Oid root, int attnum)
 {

@@ -12,6 +12,9 @@ extern bool qb_captured_table_is_users(Relation table);
 
 extern Oid qb_captured_table_root(Relation table);
 
+/* The same without a look-up, or InvalidOid if that takes one. */
+extern Oid qb_captured_table_known_root(Relation table);
+
 /* The number in root of one of the table's columns, or 0. */
 extern AttrNumber qb_captured_table_column(Relation table, Oid root,
 										   int attnum);

@@ -401,3 +401,28 @@ qb_walk_plan(const QbCall *call, QbAccesses *accesses)
 	}
 	finish_patterns(&walk);
 }
+
+void
+qb_walk_open_tables(const QbCall *call, QbAccesses *accesses)
+{
+	const EState *state = call->query->estate;
+	List *tables = NIL;
+
+	*accesses = (QbAccesses){0};
+	for (Index i = 0; i < state->es_range_table_size; i++)
+	{
+		Relation table = state->es_relations[i];
+
+		if (table != NULL && qb_captured_table_is_users(table))
+			tables = list_append_unique_oid(
+				tables, qb_captured_table_known_root(table));
+	}
+	foreach_oid(relid, list_truncate(tables, QB_MAX_PATTERNS))
+	{
+		QbPattern *pattern = palloc0(sizeof(QbPattern));
+
+		pattern->relid = relid;
+		if (OidIsValid(relid))
+			accesses->patterns = lappend(accesses->patterns, pattern);
+	}
+}

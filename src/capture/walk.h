@@ -19,4 +19,7 @@ typedef struct QbAccesses
 /* Totals are scaled by the call's weight. */
 extern void qb_walk_plan(const QbCall *call, QbAccesses *accesses);
 
+/* Only the tables, as patterns without filters.  Reads no catalog. */
+extern void qb_walk_open_tables(const QbCall *call, QbAccesses *accesses);
+
 #endif /* QB_CAPTURE_WALK_H */

@@ -41,6 +41,7 @@ typedef struct Pull
 	QbLink link;
 	List *options;
 	const char *document;
+	int withheld; /* statements whose constants its role may not see */
 } Pull;
 
 typedef struct IndexUsage
@@ -138,11 +139,12 @@ fetch_index_usage(QbLink *link)
 static void
 import_document(void *arg)
 {
-	const Pull *pull = arg;
+	Pull *pull = arg;
 	Datum document =
 		DirectFunctionCall1(jsonb_in, CStringGetDatum(pull->document));
 
-	(void) qb_import_workload(DatumGetJsonbP(document), InvalidOid);
+	pull->withheld =
+		qb_import_workload(DatumGetJsonbP(document), InvalidOid).withheld;
 }
 
 static QbStandbyState
@@ -177,6 +179,7 @@ pull_from(QbStandby *standby, bool asked)
 	MemoryContext outer = MemoryContextSwitchTo(context);
 	TimestampTz started_at = GetCurrentTimestamp();
 	bool was_failing = standby->state == QB_STANDBY_FAILING;
+	bool had_problem = standby->problem != NULL;
 	Pull pull = {.standby = standby};
 
 	standby->state = fetch_all(&pull);
@@ -202,6 +205,19 @@ pull_from(QbStandby *standby, bool asked)
 				WARNING, errcode(ERRCODE_CONNECTION_FAILURE),
 				errmsg("could not pull from standby \"%s\"", standby->name),
 				errhint("query_booster.status() shows why."));
+	}
+	else if (pull.withheld > 0)
+	{
+		standby->problem = psprintf(
+			"%d of its statements cannot be tuned, because the user mapping's "
+			"role may not read their tables. Grant it pg_read_all_data, and "
+			"BYPASSRLS if they have row-level security.",
+			pull.withheld);
+		if (asked || !had_problem)
+			ereport(WARNING, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+					errmsg("standby \"%s\" withholds the constants of some statements",
+						   standby->name),
+					errdetail("%s", standby->problem));
 	}
 	MemoryContextDelete(context);
 }

@@ -26,6 +26,9 @@
 	(2 * QB_BUCKET_CHUNKS * QB_CHUNK_BYTES / QB_BUCKET_ENTRIES)
 #define MIN_EXEMPLARS 2
 
+/* A full bucket gives this many places to statements that only fail. */
+#define FAILED_PLACES 2
+
 static int
 chunks_for(int length)
 {
@@ -79,6 +82,7 @@ qb_bucket_remove(QbBucket *bucket, QbEntry *entry)
 	free_blob(bucket, &entry->no_exemplar_reason);
 	free_blob(bucket, &entry->patterns);
 	free_blob(bucket, &entry->writes);
+	free_blob(bucket, &entry->failed.blob);
 	for (int i = 0; i < entry->exemplar_count; i++)
 		free_blob(bucket, &entry->exemplars[i].blob);
 
@@ -152,6 +156,37 @@ qb_bucket_admit(QbBucket *bucket, const QbStatementKey *key, TimestampTz now)
 								   .decayed_at = now,
 								   .admission = ++bucket->admissions};
 	return &bucket->entries[i];
+}
+
+bool
+qb_bucket_has_room(const QbBucket *bucket)
+{
+	return bucket->entry_count < QB_BUCKET_ENTRIES &&
+		   bucket->used_chunks + 2 * chunks_for(QB_MAX_EXEMPLAR_BYTES) <=
+			   QB_BUCKET_CHUNKS;
+}
+
+QbEntry *
+qb_bucket_admit_failed(QbBucket *bucket, const QbStatementKey *key,
+					   TimestampTz now)
+{
+	QbEntry *oldest = NULL;
+	int failed = 0;
+
+	for (int i = 0; i < QB_BUCKET_ENTRIES; i++)
+	{
+		QbEntry *entry = &bucket->entries[i];
+
+		if (bucket->shapes[i] == 0 || !qb_statement_only_failed(&entry->totals))
+			continue;
+		failed++;
+		if (oldest == NULL ||
+			entry->totals.last_failed < oldest->totals.last_failed)
+			oldest = entry;
+	}
+	if (failed >= FAILED_PLACES && !qb_bucket_has_room(bucket))
+		qb_bucket_remove(bucket, oldest);
+	return qb_bucket_admit(bucket, key, now);
 }
 
 int

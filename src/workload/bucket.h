@@ -27,6 +27,7 @@ typedef struct QbStoredExemplar
 	QbBlob blob;
 	uint64 constants;
 	double elapsed_ms;
+	bool secret;
 } QbStoredExemplar;
 
 typedef struct QbEntry
@@ -39,6 +40,9 @@ typedef struct QbEntry
 	QbStoredExemplar exemplars[QB_MAX_EXEMPLARS];
 	int exemplar_count;
 	TimestampTz exemplar_taken_at;
+	QbStoredExemplar failed; /* the latest call that did; may be empty */
+	TimestampTz failed_taken_at;
+	int failed_sqlstate;
 	TimestampTz decayed_at;
 	double recent_weight;
 	uint64 admission; /* the bucket's count when this one came in */
@@ -73,6 +77,14 @@ extern QbEntry *qb_bucket_find(QbBucket *bucket, const QbStatementKey *key);
 extern QbEntry *qb_bucket_admit(QbBucket *bucket, const QbStatementKey *key,
 								TimestampTz now);
 extern void qb_bucket_remove(QbBucket *bucket, QbEntry *entry);
+
+/* The same for a statement that has only ever failed. */
+extern QbEntry *qb_bucket_admit_failed(QbBucket *bucket,
+									   const QbStatementKey *key,
+									   TimestampTz now);
+
+/* Can it take another entry, of any size, at no other's expense? */
+extern bool qb_bucket_has_room(const QbBucket *bucket);
 
 /* Replace one of owner's blobs, at other entries' expense if need be. */
 extern void qb_bucket_write(QbBucket *bucket, const QbEntry *owner,

@@ -69,6 +69,15 @@ qb_document_member(const QbField *object, const char *key)
 	return member;
 }
 
+bool
+qb_document_has(const QbField *object, const char *key)
+{
+	JsonbValue value;
+
+	return getKeyJsonValueFromContainer(as_object(object), key,
+										(int) strlen(key), &value) != NULL;
+}
+
 static List *
 children(const QbField *parent, int most)
 {

@@ -22,6 +22,7 @@ typedef struct QbField
 
 extern QbField *qb_document_root(Jsonb *document);
 extern QbField *qb_document_member(const QbField *object, const char *key);
+extern bool qb_document_has(const QbField *object, const char *key);
 
 /* Lists of QbField. */
 extern List *qb_document_elements(const QbField *array, int most);

@@ -21,6 +21,9 @@
 #define ROLL_RECORDS 7
 #define ROLL_USECS USECS_PER_SEC
 
+/* A failure like the last takes the place of its exemplar after this long. */
+#define FAILED_ROLL_USECS (USECS_PER_SEC / 20)
+
 static void
 scale_write(QbWrite *write, double factor)
 {
@@ -117,6 +120,37 @@ slower_first(const ListCell *a, const ListCell *b)
 	return (first < second) - (first > second);
 }
 
+static QbExemplar *
+read_exemplar(const QbBucket *bucket, const QbStoredExemplar *stored,
+			  QbStatement *statement)
+{
+	StringInfoData buffer;
+	QbExemplar *exemplar;
+
+	qb_bucket_read(bucket, &stored->blob, &buffer);
+	exemplar = qb_decode_exemplar(&buffer);
+	pfree(buffer.data);
+
+	exemplar->elapsed_ms = stored->elapsed_ms;
+	exemplar->secret = stored->secret;
+	statement->keep_private |= stored->secret;
+	statement->exemplars = lappend(statement->exemplars, exemplar);
+	return exemplar;
+}
+
+static void
+write_exemplar(QbBucket *bucket, QbEntry *entry, QbStoredExemplar *stored,
+			   const QbExemplar *exemplar)
+{
+	StringInfoData buffer;
+
+	initStringInfo(&buffer);
+	qb_encode_exemplar(&buffer, exemplar);
+	stored->secret = exemplar->secret;
+	qb_bucket_write(bucket, entry, &stored->blob, buffer.data, buffer.len);
+	pfree(buffer.data);
+}
+
 QbStatement *
 qb_entry_read(const QbBucket *bucket, const QbEntry *entry, TimestampTz now)
 {
@@ -126,17 +160,10 @@ qb_entry_read(const QbBucket *bucket, const QbEntry *entry, TimestampTz now)
 	read_counts(bucket, entry, now, statement, &hours);
 	statement->query = read_string(bucket, &entry->query);
 	for (int i = 0; i < entry->exemplar_count; i++)
-	{
-		StringInfoData buffer;
-		QbExemplar *exemplar;
-
-		qb_bucket_read(bucket, &entry->exemplars[i].blob, &buffer);
-		exemplar = qb_decode_exemplar(&buffer);
-		exemplar->elapsed_ms = entry->exemplars[i].elapsed_ms;
-		statement->exemplars = lappend(statement->exemplars, exemplar);
-		pfree(buffer.data);
-	}
+		read_exemplar(bucket, &entry->exemplars[i], statement);
 	list_sort(statement->exemplars, slower_first);
+	if (entry->failed.blob.length > 0)
+		read_exemplar(bucket, &entry->failed, statement)->failed = true;
 
 	if (statement->exemplars == NIL)
 		statement->no_exemplar_reason =
@@ -186,22 +213,18 @@ offer_exemplar(QbBucket *bucket, QbEntry *entry, const QbExemplar *exemplar)
 	int place =
 		qb_entry_exemplar_place(entry, constants, exemplar->elapsed_ms, now);
 	QbStoredExemplar *stored;
-	StringInfoData buffer;
 
 	if (place < 0)
 		return;
-	initStringInfo(&buffer);
-	qb_encode_exemplar(&buffer, exemplar);
 
 	stored = &entry->exemplars[place];
 	if (place == entry->exemplar_count || stored->constants != constants)
 		stored->elapsed_ms = 0;
 	stored->elapsed_ms = Max(stored->elapsed_ms, exemplar->elapsed_ms);
 	stored->constants = constants;
-	qb_bucket_write(bucket, entry, &stored->blob, buffer.data, buffer.len);
+	write_exemplar(bucket, entry, stored, exemplar);
 	entry->exemplar_count = Max(entry->exemplar_count, place + 1);
 	entry->exemplar_taken_at = now;
-	pfree(buffer.data);
 }
 
 static void
@@ -211,7 +234,39 @@ write_texts(QbBucket *bucket, QbEntry *entry, const QbStatement *statement)
 	write_string(bucket, entry, &entry->no_exemplar_reason,
 				 statement->no_exemplar_reason);
 	foreach_ptr(QbExemplar, exemplar, statement->exemplars)
-		offer_exemplar(bucket, entry, exemplar);
+	{
+		if (exemplar->failed)
+		{
+			write_exemplar(bucket, entry, &entry->failed, exemplar);
+			entry->failed_taken_at = statement->last_failed;
+			entry->failed_sqlstate = statement->last_sqlstate;
+		}
+		else
+			offer_exemplar(bucket, entry, exemplar);
+	}
+}
+
+bool
+qb_entry_note_failure(QbBucket *bucket, QbEntry *entry,
+					  const QbStatement *failure)
+{
+	QbStatement *totals = &entry->totals;
+
+	totals->last_failed = Max(totals->last_failed, failure->last_failed);
+	totals->last_seen = Max(totals->last_seen, failure->last_failed);
+	totals->last_sqlstate = failure->last_sqlstate;
+	entry->changed = bucket->changed = true;
+
+	return failure->last_sqlstate != entry->failed_sqlstate ||
+		   failure->last_failed - entry->failed_taken_at >= FAILED_ROLL_USECS;
+}
+
+void
+qb_entry_add_failure(QbBucket *bucket, QbEntry *entry,
+					 const QbStatement *failure)
+{
+	entry->totals.keep_private |= failure->keep_private;
+	write_texts(bucket, entry, failure);
 }
 
 void

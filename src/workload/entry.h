@@ -18,6 +18,14 @@ extern void qb_entry_fill(QbBucket *bucket, QbEntry *entry,
 extern void qb_entry_add_call(QbBucket *bucket, QbEntry *entry,
 							  const QbStatement *call, int calls_to_spare);
 
+/* Allocates nothing.  Returns whether the failed exemplar is due for renewal. */
+extern bool qb_entry_note_failure(QbBucket *bucket, QbEntry *entry,
+								  const QbStatement *failure);
+
+/* See qb_store_record_failure(). */
+extern void qb_entry_add_failure(QbBucket *bucket, QbEntry *entry,
+								 const QbStatement *failure);
+
 /* Should a call that took this long displace an exemplar? */
 extern bool qb_entry_rolls(const QbEntry *entry, double elapsed_ms,
 						   TimestampTz now);

@@ -173,6 +173,8 @@ put_exemplar(StringInfo json, const QbExemplar *exemplar)
 	put_bool(json, "parallel",
 			 exemplar->cursor_options & CURSOR_OPT_PARALLEL_OK);
 	put_bool(json, "cursor", exemplar->cursor_options & CURSOR_OPT_FAST_PLAN);
+	if (exemplar->cursor_options & CURSOR_OPT_NO_SCROLL)
+		put_bool(json, "no_scroll", true);
 	put_number(json, "row_limit", (double) exemplar->row_limit);
 	put_number(json, "elapsed_ms", exemplar->elapsed_ms);
 	appendStringInfoChar(json, '}');
@@ -261,14 +263,51 @@ put_totals(StringInfo json, const QbStatement *statement)
 									: statement->last_seen);
 }
 
+/* Take its exemplars away, unless they may go into the document. */
+static void
+withhold_constants(QbStatement *statement, const QbExportRights *rights)
+{
+	if (statement->exemplars == NIL)
+		return;
+
+	if (!rights->sees_private &&
+		(!qb_save_constants || statement->keep_private))
+		statement->no_exemplar_reason =
+			"its constants stay in the memory of the server that ran it";
+	else if (!rights->may_see_constants(statement))
+		statement->no_exemplar_reason = QB_EXPORT_NO_RIGHT;
+	else
+		return;
+	statement->exemplars = NIL;
+}
+
+static void
+put_exemplars(StringInfo json, const QbStatement *statement, bool failed)
+{
+	put_raw(json, "exemplars", "[");
+	foreach_ptr(QbExemplar, exemplar, statement->exemplars)
+	{
+		if (exemplar->failed == failed)
+			put_exemplar(json, exemplar);
+	}
+	appendStringInfoChar(json, ']');
+}
+
+static void
+put_failure(StringInfo json, const QbStatement *statement)
+{
+	put_raw(json, "failure", "{");
+	put_time(json, "at", statement->last_failed);
+	put_string(json, "sqlstate", unpack_sql_state(statement->last_sqlstate));
+	put_exemplars(json, statement, true);
+	appendStringInfoChar(json, '}');
+}
+
 /* Returns false if it is of no use, with none of its tables left. */
 static bool
-put_statement(StringInfo json, const QbStatement *statement, uint64 own_origin,
-			  bool may_see_constants)
+put_statement(StringInfo json, const QbStatement *statement, uint64 own_origin)
 {
 	char *role = GetUserNameFromId(statement->key.role, true);
-	bool with_constants =
-		may_see_constants && qb_save_constants && !statement->keep_private;
 	bool has_table = false;
 
 	put_raw(json, NULL, "{");
@@ -280,11 +319,9 @@ put_statement(StringInfo json, const QbStatement *statement, uint64 own_origin,
 	put_string(json, "query", statement->query);
 	put_totals(json, statement);
 
-	put_raw(json, "exemplars", "[");
-	foreach_ptr(QbExemplar, exemplar,
-				with_constants ? statement->exemplars : NIL)
-		put_exemplar(json, exemplar);
-	appendStringInfoChar(json, ']');
+	put_exemplars(json, statement, false);
+	if (statement->last_failed != 0)
+		put_failure(json, statement);
 	put_string(json, "no_exemplar_reason", statement->no_exemplar_reason);
 
 	put_raw(json, "patterns", "[");
@@ -301,14 +338,16 @@ put_statement(StringInfo json, const QbStatement *statement, uint64 own_origin,
 }
 
 Jsonb *
-qb_export_workload(bool (*may_see_role)(Oid role), bool may_see_constants)
+qb_export_workload(const QbExportRights *rights)
 {
 	uint64 origin = qb_export_origin();
 	List *statements = qb_store_read(MyDatabaseId);
 	StringInfoData json;
+	StringInfoData failed;
 	StringInfoData one;
 
 	initStringInfo(&json);
+	initStringInfo(&failed);
 	initStringInfo(&one);
 	put_raw(&json, NULL, "{");
 	put_string(&json, "format", QB_EXPORT_FORMAT);
@@ -321,15 +360,22 @@ qb_export_workload(bool (*may_see_role)(Oid role), bool may_see_constants)
 		CHECK_FOR_INTERRUPTS();
 
 		/* A standby starts out with a copy of its primary's workload file. */
-		if (RecoveryInProgress() && !statement->remote)
+		if ((RecoveryInProgress() && !statement->remote) ||
+			!rights->may_see_role(statement->key.role))
 			continue;
 
+		withhold_constants(statement, rights);
 		resetStringInfo(&one);
-		if (may_see_role(statement->key.role) &&
-			put_statement(&one, statement, origin, may_see_constants))
-			put_raw(&json, NULL, one.data);
+		if (put_statement(&one, statement, origin))
+			put_raw(qb_statement_only_failed(statement) ? &failed : &json,
+					NULL, one.data);
 	}
-	appendStringInfoString(&json, "]}");
+	appendStringInfoChar(&json, ']');
+
+	/* Version 0.1 would refuse a document with these among the others. */
+	if (failed.len > 0)
+		put_raw(&json, "failed_statements", psprintf("[%s]", failed.data));
+	appendStringInfoChar(&json, '}');
 
 	return DatumGetJsonbP(
 		DirectFunctionCall1(jsonb_in, CStringGetDatum(json.data)));

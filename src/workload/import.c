@@ -27,6 +27,7 @@
 #include "base/settings.h"
 #include "base/table.h"
 #include "workload/document.h"
+#include "workload/redact.h"
 #include "workload/shape.h"
 #include "workload/store.h"
 #include "workload/transfer.h"
@@ -38,6 +39,7 @@
 #define MAX_REASON_BYTES 200
 #define MAX_SETTINGS 100
 #define MAX_SKIPPED 1000
+#define SQLSTATE_BYTES 5
 
 /* Text grows when it is converted to this database's encoding. */
 #define MAX_TEXT_BYTES (MAX_CONVERSION_GROWTH * QB_MAX_EXEMPLAR_BYTES)
@@ -293,6 +295,8 @@ read_exemplar(Importer *importer, const QbField *object)
 		exemplar->cursor_options |= CURSOR_OPT_PARALLEL_OK;
 	if (get_bool(object, "cursor"))
 		exemplar->cursor_options |= CURSOR_OPT_FAST_PLAN;
+	if (qb_document_has(object, "no_scroll") && get_bool(object, "no_scroll"))
+		exemplar->cursor_options |= CURSOR_OPT_NO_SCROLL;
 	exemplar->row_limit = (uint64) get_number(object, "row_limit");
 	exemplar->elapsed_ms = get_number(object, "elapsed_ms");
 
@@ -300,6 +304,36 @@ read_exemplar(Importer *importer, const QbField *object)
 		return types_exist ? exemplar : NULL;
 	note_skipped(importer, "an exemplar is larger than 32 kB");
 	return NULL;
+}
+
+static void
+read_exemplars(Importer *importer, const QbField *object, bool failed,
+			   QbStatement *statement)
+{
+	foreach_ptr(QbField, field,
+				get_elements(object, "exemplars", failed ? 1 : QB_MAX_EXEMPLARS))
+	{
+		QbExemplar *exemplar = read_exemplar(importer, field);
+
+		if (exemplar == NULL)
+			continue;
+		exemplar->failed = failed;
+		statement->exemplars = lappend(statement->exemplars, exemplar);
+	}
+}
+
+static void
+read_failure(Importer *importer, const QbField *object, QbStatement *statement)
+{
+	const QbField *field = qb_document_member(object, "sqlstate");
+	const char *code = qb_document_string(field, SQLSTATE_BYTES);
+
+	if (strspn(code, "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ") != SQLSTATE_BYTES)
+		qb_document_refuse(field, "is not an SQLSTATE");
+	statement->last_sqlstate =
+		MAKE_SQLSTATE(code[0], code[1], code[2], code[3], code[4]);
+	statement->last_failed = Min(get_time(object, "at"), statement->last_seen);
+	read_exemplars(importer, object, true, statement);
 }
 
 /* Whoever wrote the statement must not come to run as someone else. */
@@ -346,7 +380,7 @@ read_totals(const QbField *object, QbStatement *statement)
 	statement->last_seen = GetCurrentTimestamp();
 	statement->first_seen =
 		Min(get_time(object, "first_seen"), statement->last_seen);
-	if (statement->calls == 0)
+	if (statement->calls == 0 && !qb_document_has(object, "failure"))
 		qb_document_refuse(qb_document_member(object, "calls"), "is zero");
 }
 
@@ -355,7 +389,6 @@ static QbStatement *
 read_statement(Importer *importer, const QbField *object)
 {
 	QbStatement *statement = palloc0(sizeof(QbStatement));
-	List *exemplars = get_elements(object, "exemplars", QB_MAX_EXEMPLARS);
 	List *patterns = get_elements(object, "patterns", QB_MAX_PATTERNS);
 	List *writes = get_elements(object, "writes", QB_MAX_WRITES);
 	char *query = qb_document_string(qb_document_member(object, "query"),
@@ -374,13 +407,13 @@ read_statement(Importer *importer, const QbField *object)
 
 	statement->no_exemplar_reason = qb_document_string_or_null(
 		qb_document_member(object, "no_exemplar_reason"), MAX_REASON_BYTES);
-	foreach_ptr(QbField, field, exemplars)
-	{
-		QbExemplar *exemplar = read_exemplar(importer, field);
-
-		if (exemplar != NULL)
-			statement->exemplars = lappend(statement->exemplars, exemplar);
-	}
+	importer->result.withheld +=
+		statement->no_exemplar_reason != NULL &&
+		strcmp(statement->no_exemplar_reason, QB_EXPORT_NO_RIGHT) == 0;
+	read_exemplars(importer, object, false, statement);
+	if (qb_document_has(object, "failure"))
+		read_failure(importer, qb_document_member(object, "failure"),
+					 statement);
 	foreach_ptr(QbField, field, patterns)
 		statement->patterns =
 			lappend(statement->patterns, read_pattern(importer, field));
@@ -390,6 +423,7 @@ read_statement(Importer *importer, const QbField *object)
 	assign_role(importer, statement,
 				qb_document_string(qb_document_member(object, "role"),
 								   MAX_NAME_BYTES));
+	(void) qb_redact_statement(statement);
 
 	return qb_statement_touches(statement, InvalidOid) ? NULL : statement;
 }
@@ -401,6 +435,7 @@ read_heading(Jsonb *document, const QbField *root)
 	const QbField *format = qb_document_member(root, "format");
 	const QbField *version;
 	QbStoreUsage usage;
+	List *statements;
 
 	if (strcmp(qb_document_string(format, MAX_NAME_BYTES), QB_EXPORT_FORMAT) !=
 		0)
@@ -424,7 +459,14 @@ read_heading(Jsonb *document, const QbField *root)
 				errmsg("workload document is larger than %d kB",
 					   usage.capacity * (BYTES_PER_STATEMENT / 1024)),
 				errhint("Raise \"query_booster.max_statements\"."));
-	return get_elements(root, "statements", usage.capacity);
+
+	statements = get_elements(root, "statements", usage.capacity);
+	if (qb_document_has(root, "failed_statements"))
+		statements = list_concat(
+			statements,
+			get_elements(root, "failed_statements",
+						 usage.capacity - list_length(statements)));
+	return statements;
 }
 
 static bool

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "common/hashfn.h"
+#include "utils/builtins.h"
 #include "utils/guc.h"
 
 #include "base/compat.h"
@@ -58,6 +59,21 @@ qb_statement_tables(const QbStatement *statement)
 	foreach_ptr(QbWrite, write, statement->writes)
 		tables = list_append_unique_oid(tables, write->relid);
 	return tables;
+}
+
+bool
+qb_statement_only_failed(const QbStatement *statement)
+{
+	return statement->last_failed != 0 && statement->calls == 0;
+}
+
+QbExemplar *
+qb_statement_failed_exemplar(const QbStatement *statement)
+{
+	QbExemplar *last =
+		statement->exemplars != NIL ? llast(statement->exemplars) : NULL;
+
+	return last != NULL && last->failed ? last : NULL;
 }
 
 int
@@ -151,6 +167,20 @@ qb_exemplar_constants(const QbExemplar *exemplar)
 									   (int) strlen(param->value), hash + 1);
 	}
 	return hash;
+}
+
+void
+qb_exemplar_tokens(const QbExemplar *exemplar, QbTokenizer *tokens)
+{
+	qb_token_begin(tokens, exemplar->text, 0, 0);
+	foreach_ptr(QbSetting, setting, exemplar->settings)
+	{
+		bool conforming;
+
+		if (strcmp(setting->name, "standard_conforming_strings") == 0 &&
+			parse_bool(setting->value, &conforming))
+			tokens->backslash_escapes = !conforming;
+	}
 }
 
 bool

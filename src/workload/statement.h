@@ -13,6 +13,8 @@
 #include "nodes/bitmapset.h"
 #include "nodes/pg_list.h"
 
+#include "workload/token.h"
+
 #define QB_MAX_EXEMPLARS 5
 #define QB_MAX_FILTERS 8
 #define QB_MAX_PATTERNS 64
@@ -53,6 +55,7 @@ typedef struct QbExemplar
 	uint64 row_limit;	/* rows the caller stopped at, or 0 for all */
 	double elapsed_ms;
 	bool failed; /* the call raised an error; elapsed_ms means nothing */
+	bool secret; /* it may hold a password or key, and stays in memory */
 } QbExemplar;
 
 typedef enum QbFilterKind
@@ -126,7 +129,7 @@ typedef struct QbStatement
 	int last_sqlstate;
 
 	bool remote;	   /* seen on a standby, or imported */
-	bool keep_private; /* it last ran with save_constants off */
+	bool keep_private; /* save_constants was off, or an exemplar is secret */
 
 	/* For an imported statement, its server and its last_seen there; or 0. */
 	uint64 origin;
@@ -142,6 +145,12 @@ typedef struct QbStatement
 
 /* The OIDs of the tables, all roots, that the statement reads or writes. */
 extern List *qb_statement_tables(const QbStatement *statement);
+
+/* Has it never had a call that did not fail? */
+extern bool qb_statement_only_failed(const QbStatement *statement);
+
+/* The exemplar of its last failure, or NULL. */
+extern QbExemplar *qb_statement_failed_exemplar(const QbStatement *statement);
 
 /* For list_sort(). */
 extern int qb_statement_most_time_first(const ListCell *a, const ListCell *b);
@@ -163,6 +172,10 @@ extern void qb_pattern_add_filter(QbPattern *pattern, QbFilter filter);
 
 /* Equal for two exemplars of a statement that have the same constants. */
 extern uint64 qb_exemplar_constants(const QbExemplar *exemplar);
+
+/* Start reading its text, with strings as its session read them. */
+extern void qb_exemplar_tokens(const QbExemplar *exemplar,
+							   QbTokenizer *tokens);
 
 /* Is it within QB_MAX_EXEMPLAR_BYTES? */
 extern bool qb_exemplar_fits(const QbExemplar *exemplar);

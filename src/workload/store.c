@@ -21,6 +21,7 @@
 #include "base/statefile.h"
 #include "workload/encode.h"
 #include "workload/entry.h"
+#include "workload/redact.h"
 #include "workload/shape.h"
 #include "workload/store.h"
 
@@ -121,6 +122,48 @@ qb_store_record(const QbStatement *call, int calls_to_spare)
 	}
 	unlock_bucket(bucket);
 	return calls;
+}
+
+QbStoreNeeds
+qb_store_note_failure(const QbStatement *failure, bool is_routine)
+{
+	QbStoreNeeds needs = {0};
+	QbBucket *bucket;
+	QbEntry *entry;
+
+	/* The error may have been our own, for want of memory. */
+	if (LWLockAnyHeldByMe(&bucket_locks[0].lock, bucket_count,
+						  sizeof(LWLockPadded)))
+		return needs;
+
+	bucket = lock_bucket_of(&failure->key, LW_EXCLUSIVE);
+	entry = qb_bucket_find(bucket, &failure->key);
+	if (entry != NULL)
+		needs.exemplar =
+			qb_entry_note_failure(bucket, entry, failure) && !is_routine;
+	else
+		needs.query = !is_routine || qb_bucket_has_room(bucket);
+	unlock_bucket(bucket);
+	return needs;
+}
+
+void
+qb_store_record_failure(const QbStatement *failure)
+{
+	QbBucket *bucket = lock_bucket_of(&failure->key, LW_EXCLUSIVE);
+	QbEntry *entry = qb_bucket_find(bucket, &failure->key);
+
+	if (entry != NULL)
+	{
+		qb_entry_note_failure(bucket, entry, failure);
+		qb_entry_add_failure(bucket, entry, failure);
+	}
+	else
+		qb_entry_fill(bucket,
+					  qb_bucket_admit_failed(bucket, &failure->key,
+											 failure->last_failed),
+					  failure);
+	unlock_bucket(bucket);
 }
 
 void
@@ -276,6 +319,20 @@ new_scratch_context(void)
 								 ALLOCSET_DEFAULT_SIZES);
 }
 
+/* Failures are not saved: a statement that still fails will say so again. */
+static void
+save_statement(StringInfo contents, QbStatement *statement)
+{
+	if (qb_statement_only_failed(statement))
+		return;
+
+	if (!qb_save_constants || statement->keep_private)
+		statement->exemplars = NIL;
+	else if (qb_statement_failed_exemplar(statement) != NULL)
+		statement->exemplars = list_delete_last(statement->exemplars);
+	qb_encode_statement(contents, statement);
+}
+
 static bool
 save_workload(void)
 {
@@ -293,14 +350,9 @@ save_workload(void)
 
 		for (int i = 0; i < QB_BUCKET_ENTRIES; i++)
 		{
-			QbStatement *statement;
-
-			if (bucket->shapes[i] == 0)
-				continue;
-			statement = qb_entry_read(bucket, &bucket->entries[i], now);
-			if (!qb_save_constants || statement->keep_private)
-				statement->exemplars = NIL;
-			qb_encode_statement(&contents, statement);
+			if (bucket->shapes[i] != 0)
+				save_statement(&contents,
+							   qb_entry_read(bucket, &bucket->entries[i], now));
 		}
 		unlock_bucket(bucket);
 		MemoryContextReset(scratch);
@@ -354,10 +406,21 @@ load_workload(void)
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
 	StringInfo contents =
 		qb_statefile_read(WORKLOAD_FILE, QB_ENCODING_VERSION);
+	bool holds_too_much = false;
 
 	while (contents != NULL && contents->cursor < contents->len)
-		qb_store_put(qb_decode_statement(contents));
+	{
+		QbStatement *statement = qb_decode_statement(contents);
+
+		holds_too_much |= qb_redact_statement(statement);
+		qb_store_put(statement);
+	}
 	take_unsaved();
+
+	/* Version 0.1 saved every value.  It is better lost than left there. */
+	if (holds_too_much && !save_workload())
+		qb_statefile_remove(WORKLOAD_FILE);
+	qb_statefile_remove_copies(WORKLOAD_FILE);
 	store->saved_constants = contents != NULL || qb_save_constants;
 
 	MemoryContextSwitchTo(caller);

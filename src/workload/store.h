@@ -63,6 +63,16 @@ extern bool qb_store_needs_counts(const QbStatementKey *key);
  */
 extern double qb_store_record(const QbStatement *call, int calls_to_spare);
 
+/*
+ * Mark the statement, if it is known, with failure's time and code.  This is
+ * safe after any error.  A routine failure displaces nothing from the store.
+ */
+extern QbStoreNeeds qb_store_note_failure(const QbStatement *failure,
+										  bool is_routine);
+
+/* Supply what that asked for.  An unknown statement is stored whole. */
+extern void qb_store_record_failure(const QbStatement *failure);
+
 /* Store a whole statement, in place of any with its key. */
 extern void qb_store_put(const QbStatement *statement);
 extern void qb_store_forget(const QbStatementKey *key);

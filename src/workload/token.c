@@ -163,8 +163,8 @@ skip_number(const char *p, const char *end)
 	return p;
 }
 
-static bool
-is_one_of(const QbToken *token, const char *const *words, size_t count)
+bool
+qb_token_is_one_of(const QbToken *token, const char *const *words, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
 	{
@@ -183,7 +183,7 @@ expects_operand(const QbToken *token)
 
 	if (token->kind == QB_TOKEN_SYMBOL)
 		return *token->start != ')' && *token->start != ']';
-	return is_one_of(token, words, lengthof(words));
+	return qb_token_is_one_of(token, words, lengthof(words));
 }
 
 /* Reads a word, or a string or name that has a prefix. */
@@ -198,7 +198,7 @@ read_word(QbTokenizer *tokens, const QbToken *previous)
 	token->kind = QB_TOKEN_CONSTANT;
 	if (p < end && *p == '\'' && strchr("ebxn", first) != NULL)
 		return skip_string(p, end,
-						   first == 'e' || !standard_conforming_strings);
+						   first == 'e' || tokens->backslash_escapes);
 	if (first == 'u' && p < end && starts_with(p, end, '&', '\''))
 		return skip_string(p + 1, end, false);
 
@@ -252,7 +252,7 @@ read_punctuation(QbTokenizer *tokens, const QbToken *previous)
 	switch (*p)
 	{
 		case '\'':
-			return skip_string(p, end, !standard_conforming_strings);
+			return skip_string(p, end, tokens->backslash_escapes);
 		case '"':
 			token->kind = QB_TOKEN_QUOTED_NAME;
 			return skip_quoted(p, end, false);
@@ -327,6 +327,7 @@ qb_token_begin(QbTokenizer *tokens, const char *source, int location,
 	tokens->end = start + strnlen(start, limit);
 	tokens->depth = 0;
 	tokens->by_depth = -1;
+	tokens->backslash_escapes = !standard_conforming_strings;
 	qb_token_next(tokens);
 }
 
@@ -346,7 +347,7 @@ qb_token_starts_query(const QbToken *token)
 										"merge",  "with",	"values", "table"};
 
 	return qb_token_is_symbol(token, '(') ||
-		   is_one_of(token, words, lengthof(words));
+		   qb_token_is_one_of(token, words, lengthof(words));
 }
 
 /* A bracket after EXPLAIN holds either options or the query itself. */
@@ -385,4 +386,30 @@ qb_token_skip_wrapper(QbTokenizer *tokens)
 		skip_past_word(tokens, "as");
 	else if (qb_token_is_word(token, "declare"))
 		skip_past_word(tokens, "for");
+}
+
+bool
+qb_token_is_value(const QbToken *token)
+{
+	return token->kind == QB_TOKEN_PARAM ||
+		   (token->kind == QB_TOKEN_CONSTANT &&
+			(token->length != (int) strlen("null") ||
+			 pg_strncasecmp(token->start, "null", token->length) != 0));
+}
+
+bool
+qb_token_name(const QbToken *token, char name[NAMEDATALEN])
+{
+	bool quoted = token->kind == QB_TOKEN_QUOTED_NAME;
+	int length = token->length - 2 * quoted;
+
+	if ((!quoted && token->kind != QB_TOKEN_WORD) || length < 0)
+		return false;
+
+	length = Min(length, NAMEDATALEN - 1);
+	for (int i = 0; i < length; i++)
+		name[i] = quoted ? token->start[i + 1]
+						 : (char) pg_ascii_tolower(token->start[i]);
+	name[length] = '\0';
+	return true;
 }

@@ -34,6 +34,7 @@ typedef struct QbTokenizer
 	const char *end;
 	int depth;	  /* of brackets, after the current token */
 	int by_depth; /* where an ORDER BY or GROUP BY list is open, or -1 */
+	bool backslash_escapes; /* in plain strings; at first as the session says */
 } QbTokenizer;
 
 /* Start at the first token.  location and length are as in a Query. */
@@ -46,6 +47,15 @@ extern void qb_token_skip_wrapper(QbTokenizer *tokens);
 
 /* Can a SELECT, INSERT, UPDATE, DELETE or MERGE start with this? */
 extern bool qb_token_starts_query(const QbToken *token);
+
+/* Is it a parameter, or a constant other than NULL? */
+extern bool qb_token_is_value(const QbToken *token);
+
+/* Copy a word in lower case, or a name without its quotes; else false. */
+extern bool qb_token_name(const QbToken *token, char name[NAMEDATALEN]);
+
+extern bool qb_token_is_one_of(const QbToken *token, const char *const *words,
+							   size_t count);
 
 /* word is in lower case. */
 static inline bool

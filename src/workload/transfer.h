@@ -25,18 +25,23 @@ extern const char *const qb_export_filter_kinds[QB_FILTER_OTHER + 1];
 /* Identifies this database on this server, as against its copies.  Never 0. */
 extern uint64 qb_export_origin(void);
 
-/*
- * Statements of roles that the callback refuses are left out.  Even a role's
- * own constants may be hidden from it: a trigger, a view or a policy runs
- * statements as that role, on values that it may not read.
- */
-extern Jsonb *qb_export_workload(bool (*may_see_role)(Oid role),
-								 bool may_see_constants);
+/* The no_exemplar_reason of a statement whose constants the caller may not see. */
+#define QB_EXPORT_NO_RIGHT "the role that exported it may not read its tables"
+
+typedef struct QbExportRights
+{
+	bool (*may_see_role)(Oid role); /* if not, its statements are left out */
+	bool (*may_see_constants)(const QbStatement *statement);
+	bool sees_private; /* even those that are to stay in memory */
+} QbExportRights;
+
+extern Jsonb *qb_export_workload(const QbExportRights *rights);
 
 typedef struct QbImport
 {
 	int imported;
 	int unchanged; /* known already, as of the same time or later */
+	int withheld;  /* without exemplars, for QB_EXPORT_NO_RIGHT */
 	List *skipped; /* strings: what was left out, and why */
 } QbImport;
 

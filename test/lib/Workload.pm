@@ -9,7 +9,7 @@ use Exporter qw(import);
 use JSON::PP;
 
 our @EXPORT_OK = qw(export_document import_document statements statement
-  filters param_values as_literal);
+  held_statement filters param_values as_literal);
 our %EXPORT_TAGS = (all => \@EXPORT_OK);
 
 # $prefix is SQL to run first, such as SET ROLE.
@@ -52,14 +52,33 @@ sub statements
 	return @matching;
 }
 
+sub only_match
+{
+	my ($document, $text) = @_;
+	my @matching = grep { $_->{query} =~ $text } @{ $document->{statements} };
+
+	croak scalar(@matching) . " statements match $text" if @matching != 1;
+	return $matching[0];
+}
+
 # The one statement whose text matches.
 sub statement
 {
 	my ($node, $text) = @_;
-	my @matching = statements($node, $text);
 
-	croak scalar(@matching) . " statements match $text" if @matching != 1;
-	return $matching[0];
+	return only_match(export_document($node), $text);
+}
+
+# The same, with the exemplars that stay in memory.
+sub held_statement
+{
+	my ($node, $text) = @_;
+	my $json = $node->safe_psql(
+		'postgres', q{
+		CREATE FUNCTION pg_temp.held() RETURNS jsonb LANGUAGE C AS 'query_booster', 'qb_export_for_tests';
+		SELECT pg_temp.held()});
+
+	return only_match(decode_json($json), $text);
 }
 
 # A statement's patterns, as "table(column:kind,...) ...".

@@ -11,7 +11,7 @@ my $node = start_node('main', conf => 'query_booster.sample_rate = 1');
 
 sub run { return $node->safe_psql('postgres', shift); }
 
-sub exemplar { return statement($node, shift)->{exemplars}[0]; }
+sub exemplar { return held_statement($node, shift)->{exemplars}[0]; }
 
 sub quoted { return defined $_[0] ? "'" . ($_[0] =~ s/'/''/gr) . "'" : 'NULL'; }
 
@@ -126,7 +126,7 @@ AS 'BEGIN PERFORM x - y twins FROM t WHERE id = 1; END';
 SELECT one(10, 1), two(2, 20), one(30, 3);
 SQL
 is_deeply(
-	[ sort { $a <=> $b } map { result_of($_) } @{ statement($node, qr/twins/)->{exemplars} } ],
+	[ sort { $a <=> $b } map { result_of($_) } @{ held_statement($node, qr/twins/)->{exemplars} } ],
 	[ 9, 18, 27 ],
 	'one text in two functions');
 
@@ -141,6 +141,9 @@ for my $end (qw(COMMIT ROLLBACK))
 	is("$s->{calls} $s->{exemplars}[0]{row_limit} $s->{exemplars}[0]{cursor}",
 		'1 7 1', "a cursor ended by $end");
 }
+
+run('BEGIN; DECLARE c NO SCROLL CURSOR FOR SELECT id forward FROM t; FETCH ALL c; COMMIT');
+ok(exemplar(qr/forward/)->{no_scroll}, 'a cursor that cannot move back');
 
 run(<<'SQL');
 CREATE FUNCTION open_cursor() RETURNS refcursor LANGUAGE plpgsql

@@ -92,6 +92,11 @@ like(error_of($primary, 'CREATE FOREIGN TABLE f () SERVER replica'),
 	qr/cannot create a foreign table/, 'the server has no tables');
 
 read_from($_) for qw(t unwanted);
+shows('replica', '^pulled: 2 of its statements cannot be tuned.*Grant it pg_read_all_data',
+	'status() says when the role may not read the tables');
+like(run_cycle($primary), qr/standby "replica" withholds the constants/, 'and so does run()');
+sql('GRANT pg_read_all_data TO puller');
+shows('replica', '^pulled$', 'the grant is all it takes');
 wait_until($primary, 'SELECT ' . state_of($_) . " = 'active'") for qw(t unwanted);
 $primary->wait_for_catchup($standby);
 like($standby->safe_psql('postgres', 'EXPLAIN SELECT count(*) FROM t WHERE k = 1'),

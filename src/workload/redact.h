@@ -1,0 +1,23 @@
+/*
+ * redact.h
+ *	  Taking out of an exemplar what a replay does not need.
+ */
+#ifndef QB_WORKLOAD_REDACT_H
+#define QB_WORKLOAD_REDACT_H
+
+#include "workload/statement.h"
+
+/*
+ * Replace the text, and return the numbers of the parameters that it still
+ * uses.  reads_tables says whether the statement has any pattern.
+ */
+extern Bitmapset *qb_redact_text(QbExemplar *exemplar, bool reads_tables);
+
+/*
+ * For a statement from a file or a document, which an earlier version may have
+ * written: redact its exemplars, and mark those that are secret.  Returns
+ * whether that changed anything.
+ */
+extern bool qb_redact_statement(QbStatement *statement);
+
+#endif /* QB_WORKLOAD_REDACT_H */
