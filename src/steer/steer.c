@@ -49,8 +49,9 @@ typedef struct Planning
 	int location;
 	int length;
 	ParamListInfo params;
-	uint64 shape;	  /* 0 until it is needed */
-	const char *rule; /* its settings, or NULL */
+	bool may_be_generic; /* for the plan cache, if it has parameters */
+	uint64 shape;		 /* 0 until it is needed */
+	const char *rule;	 /* its settings, or NULL */
 	int rule_id;
 	List *shields;	 /* ids of the optimizations that shields kept out */
 	bool is_steered; /* something of ours was on offer */
@@ -351,22 +352,26 @@ plan_cursor(Planning *planning, Query *query, int options)
 		run_planner(&without_us, copyObject(spare), options, REACH_NOTHING);
 	current_planning = planning;
 	needs = qb_cursor_abilities(unsteered, options);
-	if (qb_cursor_is_as_able(&has, &needs))
-		return steered;
 
-	if (needs.positions == NIL)
-	{
+	if (!qb_cursor_is_as_able(&has, &needs) && needs.positions == NIL)
 		qb_cursor_store_rows(steered);
-		return steered;
+	else if (!qb_cursor_is_as_able(&has, &needs))
+	{
+		steered = run_planner(planning, copyObject(spare), options,
+							  REACH_PLAIN_SCANS);
+		has = qb_cursor_abilities(steered, options);
+		if (!qb_cursor_is_as_able(&has, &needs))
+		{
+			*planning = without_us;
+			return unsteered;
+		}
 	}
 
-	steered = run_planner(planning, spare, options, REACH_PLAIN_SCANS);
-	has = qb_cursor_abilities(steered, options);
-	if (qb_cursor_is_as_able(&has, &needs))
-		return steered;
-
-	*planning = without_us;
-	return unsteered;
+	/* Do not lure the plan cache from custom plans, which may do more. */
+	if (planning->may_be_generic && has_parameters((Node *) spare, NULL))
+		steered->planTree->total_cost = Max(steered->planTree->total_cost,
+											unsteered->planTree->total_cost);
+	return steered;
 }
 
 /* A module whose hook comes before ours may plan queries of its own first. */
@@ -392,6 +397,7 @@ steer_planner(Query *query, const char *source, int cursor_options,
 						 .location = query->stmt_location,
 						 .length = query->stmt_len,
 						 .params = params,
+						 .may_be_generic = params == NULL && request == NULL,
 						 .shape = request != NULL ? request->shape : 0};
 	bool is_generic;
 	PlannedStmt *plan;
@@ -402,7 +408,7 @@ steer_planner(Query *query, const char *source, int cursor_options,
 	else
 		find_rule((Node *) query, &planning);
 
-	is_generic = planning.rule != NULL && params == NULL && request == NULL &&
+	is_generic = planning.rule != NULL && planning.may_be_generic &&
 				 has_parameters((Node *) query, NULL);
 
 	current_planning = &planning;

@@ -48,6 +48,7 @@ for my $table (qw(items parts_1 parts_2))
 	add_index($table, '(shelf)');
 	add_index($table, '(bin) INCLUDE (id)');
 	add_index($table, 'USING gin (tags)');
+	add_index($table, 'USING hash (upper(label))');
 	add_index(
 		$table,
 		'(label) WHERE COALESCE(octet_length(label), 0) <= 256',
@@ -99,7 +100,8 @@ END $$;
 SQL
 
 my @filters = (
-	'shelf = 5', 'shelf IN (5, 6, 7)', 'bin = 5', 'bin = 1 OR shelf = 2',
+	'shelf = 5', 'shelf IN (5, 6, 7)', 'bin = 5', 'bin IN (5, 9)', q{upper(label) = 'L7'},
+	'bin = 1 OR shelf = 2',
 	'tags @> ARRAY[7]', q{label = 'l7'}, q{label BETWEEN 'l70' AND 'l70z'}, 'shelf = 5 AND bin < 99');
 my @forms = (
 	'SELECT id FROM items WHERE %s',

@@ -67,6 +67,11 @@ for my $table (sort keys %tables)
 		qr/\ALimit.*\n +->  Index (Only )?Scan using qb_/, "$table: an ordered scan");
 	is(sql(queue_of($table)), $before{$table}, "$table: the same rows");
 }
+
+my $all = 'SELECT id, state FROM query_booster.optimizations() ORDER BY id';
+my $settled = sql($all);
+run_cycle($node);
+is(sql($all), $settled, 'the next cycle leaves them be');
 is(sql(q{SELECT count(*) FROM pg_index WHERE indrelid = 'keyed'::regclass}),
 	1, 'a hash guard on text needs no overflow index');
 unlike(
