@@ -14,6 +14,7 @@
 #include "capture/capture.h"
 #include "steer/steer.h"
 #include "worker/guard.h"
+#include "worker/scrub.h"
 #include "worker/worker.h"
 #include "workload/store.h"
 
@@ -31,6 +32,7 @@ _PG_init(void)
 	if (!process_shared_preload_libraries_in_progress)
 		return;
 
+	qb_scrub_files();
 	qb_store_init();
 	qb_capture_init();
 	qb_steer_init();
