@@ -9,6 +9,7 @@
 #include "catalog/namespace.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
@@ -178,13 +179,22 @@ qb_call_record_failure(const QbCall *call, QbStatement *failure,
 	end_recording(caller);
 }
 
+/* A trigger may have changed the role, so this must check no right. */
+static Oid
+find_table(const RangeVar *name)
+{
+	if (name->schemaname == NULL)
+		return RelnameGetRelid(name->relname);
+	return get_relname_relid(name->relname,
+							 get_namespace_oid(name->schemaname, true));
+}
+
 void
 qb_call_record_copy(const PlannedStmt *copy, const char *source, uint64 rows,
 					double elapsed_ms)
 {
 	MemoryContext caller = begin_recording();
-	Oid relid = RangeVarGetRelid(
-		castNode(CopyStmt, copy->utilityStmt)->relation, NoLock, true);
+	Oid relid = find_table(castNode(CopyStmt, copy->utilityStmt)->relation);
 	Relation table = OidIsValid(relid) ? RelationIdGetRelation(relid) : NULL;
 
 	if (table != NULL && qb_captured_table_is_users(table))
