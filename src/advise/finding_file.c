@@ -31,9 +31,9 @@ holds_secret(const QbFinding *finding)
 static void
 put_finding(StringInfo file, const QbFinding *finding)
 {
-	bool withhold = finding->sql_has_constants &&
-					(finding->keep_private || !qb_save_constants ||
-					 holds_secret(finding));
+	bool withhold =
+		finding->sql_has_constants &&
+		(finding->keep_private || !qb_save_constants || holds_secret(finding));
 
 	qb_statefile_put_string(file, finding->kind);
 	pq_sendint32(file, finding->relid);

@@ -7,10 +7,10 @@
  * cursor, or from the moment that it proves slow.  It is recorded as soon as
  * it has produced its last row, while its parameters are sure to be valid.
  *
- * A call that fails or is cancelled is recorded as its error passes, unchanged,
- * on the way out.  An error context callback would not do: it is also called
- * for notices, for errors that a function inside the statement goes on to
- * handle, and however deep the stack is.
+ * A call that fails or is cancelled is recorded as its error passes,
+ *unchanged, on the way out.  An error context callback would not do: it is
+ *also called for notices, for errors that a function inside the statement goes
+ *on to handle, and however deep the stack is.
  */
 #include "postgres.h"
 
@@ -134,8 +134,7 @@ follow(QueryDesc *query, Oid role, const char *search_path, int weight,
 
 	followed->call.query = query;
 	followed->call.role = role;
-	followed->call.search_path =
-		MemoryContextStrdup(memory, search_path);
+	followed->call.search_path = MemoryContextStrdup(memory, search_path);
 	followed->call.in_function = qb_origin_in_function();
 	followed->call.cursor_options = CURSOR_OPT_PARALLEL_OK;
 	if (portal != NULL && (portal->cursorOptions & CURSOR_OPT_FAST_PLAN))
@@ -225,7 +224,8 @@ start_followed(QueryDesc *query, int eflags, int weight)
 		query->instrument_options |= QB_INSTRUMENT_COUNTS;
 	prev_ExecutorStart(query, eflags);
 	qb_count_trim(query);
-	follow(query, GetUserId(), namespace_search_path, weight, portal)->call.shape = shape;
+	follow(query, GetUserId(), namespace_search_path, weight, portal)
+		->call.shape = shape;
 }
 
 static void

@@ -214,10 +214,12 @@ pull_from(QbStandby *standby, bool asked)
 			"BYPASSRLS if they have row-level security.",
 			pull.withheld);
 		if (asked || !had_problem)
-			ereport(WARNING, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-					errmsg("standby \"%s\" withholds the constants of some statements",
-						   standby->name),
-					errdetail("%s", standby->problem));
+			ereport(
+				WARNING, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg(
+					"standby \"%s\" withholds the constants of some statements",
+					standby->name),
+				errdetail("%s", standby->problem));
 	}
 	MemoryContextDelete(context);
 }

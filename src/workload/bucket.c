@@ -177,7 +177,8 @@ qb_bucket_admit_failed(QbBucket *bucket, const QbStatementKey *key,
 	{
 		QbEntry *entry = &bucket->entries[i];
 
-		if (bucket->shapes[i] == 0 || !qb_statement_only_failed(&entry->totals))
+		if (bucket->shapes[i] == 0 ||
+			!qb_statement_only_failed(&entry->totals))
 			continue;
 		failed++;
 		if (oldest == NULL ||

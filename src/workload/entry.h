@@ -18,7 +18,8 @@ extern void qb_entry_fill(QbBucket *bucket, QbEntry *entry,
 extern void qb_entry_add_call(QbBucket *bucket, QbEntry *entry,
 							  const QbStatement *call, int calls_to_spare);
 
-/* Allocates nothing.  Returns whether the failed exemplar is due for renewal. */
+/* Allocates nothing.  Returns whether the failed exemplar is due for renewal.
+ */
 extern bool qb_entry_note_failure(QbBucket *bucket, QbEntry *entry,
 								  const QbStatement *failure);
 

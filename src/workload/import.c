@@ -310,8 +310,9 @@ static void
 read_exemplars(Importer *importer, const QbField *object, bool failed,
 			   QbStatement *statement)
 {
-	foreach_ptr(QbField, field,
-				get_elements(object, "exemplars", failed ? 1 : QB_MAX_EXEMPLARS))
+	foreach_ptr(
+		QbField, field,
+		get_elements(object, "exemplars", failed ? 1 : QB_MAX_EXEMPLARS))
 	{
 		QbExemplar *exemplar = read_exemplar(importer, field);
 
@@ -462,10 +463,10 @@ read_heading(Jsonb *document, const QbField *root)
 
 	statements = get_elements(root, "statements", usage.capacity);
 	if (qb_document_has(root, "failed_statements"))
-		statements = list_concat(
-			statements,
-			get_elements(root, "failed_statements",
-						 usage.capacity - list_length(statements)));
+		statements =
+			list_concat(statements, get_elements(root, "failed_statements",
+												 usage.capacity -
+													 list_length(statements)));
 	return statements;
 }
 

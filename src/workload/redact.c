@@ -215,7 +215,8 @@ rows_are_operand(const Redactor *redactor, int depth)
 		   at_word(&ahead, "except");
 }
 
-/* A replay runs the SELECT of an INSERT, but a lone value there does nothing. */
+/* A replay runs the SELECT of an INSERT, but a lone value there does nothing.
+ */
 static void
 redact_select_list(Redactor *redactor, int depth)
 {
@@ -237,11 +238,11 @@ redact_insert(Redactor *redactor)
 										"on",	  "when",	"returning"};
 	int depth = redactor->tokens.depth;
 
-	while (!at_end(redactor, depth) &&
-		   (redactor->tokens.depth > depth ||
-			qb_token_is_symbol(&redactor->previous, '.') ||
-			!qb_token_is_one_of(&redactor->tokens.token, words,
-								lengthof(words))))
+	while (
+		!at_end(redactor, depth) &&
+		(redactor->tokens.depth > depth ||
+		 qb_token_is_symbol(&redactor->previous, '.') ||
+		 !qb_token_is_one_of(&redactor->tokens.token, words, lengthof(words))))
 		copy_token(redactor);
 
 	if (at_word(redactor, "select"))

@@ -102,11 +102,11 @@ typedef struct Reading
 	bool passes_arguments;
 	bool stores_rows;
 
-	Place places[MAX_DEPTH]; /* by the depth of brackets */
+	Place places[MAX_DEPTH];	 /* by the depth of brackets */
 	bool has_clauses[MAX_DEPTH]; /* so a comma ends a condition */
-	bool call_opens;		 /* at the next token */
-	bool in_target;			 /* in the name after INTO */
-	bool brackets_lead;		 /* a closing bracket may come before an operand */
+	bool call_opens;			 /* at the next token */
+	bool in_target;				 /* in the name after INTO */
+	bool brackets_lead; /* a closing bracket may come before an operand */
 } Reading;
 
 static int
@@ -258,7 +258,8 @@ read_statement(Reading *reading, QbTokenizer *tokens)
 			read_name(reading, tokens, before);
 		else if (qb_token_is_value(token))
 			reading->has_value_in[place] |= place != IN_ROW ||
-				token->kind == QB_TOKEN_PARAM || token->length > TRIVIAL_DIGITS;
+											token->kind == QB_TOKEN_PARAM ||
+											token->length > TRIVIAL_DIGITS;
 		before[1] = before[0];
 		before[0] = *token;
 	}

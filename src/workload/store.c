@@ -351,8 +351,9 @@ save_workload(void)
 		for (int i = 0; i < QB_BUCKET_ENTRIES; i++)
 		{
 			if (bucket->shapes[i] != 0)
-				save_statement(&contents,
-							   qb_entry_read(bucket, &bucket->entries[i], now));
+				save_statement(
+					&contents,
+					qb_entry_read(bucket, &bucket->entries[i], now));
 		}
 		unlock_bucket(bucket);
 		MemoryContextReset(scratch);

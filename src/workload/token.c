@@ -164,7 +164,8 @@ skip_number(const char *p, const char *end)
 }
 
 bool
-qb_token_is_one_of(const QbToken *token, const char *const *words, size_t count)
+qb_token_is_one_of(const QbToken *token, const char *const *words,
+				   size_t count)
 {
 	for (size_t i = 0; i < count; i++)
 	{
@@ -197,8 +198,7 @@ read_word(QbTokenizer *tokens, const QbToken *previous)
 
 	token->kind = QB_TOKEN_CONSTANT;
 	if (p < end && *p == '\'' && strchr("ebxn", first) != NULL)
-		return skip_string(p, end,
-						   first == 'e' || tokens->backslash_escapes);
+		return skip_string(p, end, first == 'e' || tokens->backslash_escapes);
 	if (first == 'u' && p < end && starts_with(p, end, '&', '\''))
 		return skip_string(p + 1, end, false);
 

@@ -34,7 +34,8 @@ typedef struct QbTokenizer
 	const char *end;
 	int depth;	  /* of brackets, after the current token */
 	int by_depth; /* where an ORDER BY or GROUP BY list is open, or -1 */
-	bool backslash_escapes; /* in plain strings; at first as the session says */
+	bool
+		backslash_escapes; /* in plain strings; at first as the session says */
 } QbTokenizer;
 
 /* Start at the first token.  location and length are as in a Query. */

@@ -25,7 +25,8 @@ extern const char *const qb_export_filter_kinds[QB_FILTER_OTHER + 1];
 /* Identifies this database on this server, as against its copies.  Never 0. */
 extern uint64 qb_export_origin(void);
 
-/* The no_exemplar_reason of a statement whose constants the caller may not see. */
+/* The no_exemplar_reason of a statement whose constants the caller may not
+ * see. */
 #define QB_EXPORT_NO_RIGHT "the role that exported it may not read its tables"
 
 typedef struct QbExportRights
