@@ -61,6 +61,11 @@ is( sql($node, <<~"END"), 1, 'standbys were locked out once');
 	WHERE record_type = 'LOCK' AND description ~ 'rel $table\\M'
 	END
 
+# This is how pg_repack claims a table.
+$one->query_safe("SELECT pg_advisory_lock(16185446, ($table - 2147483648)::int)");
+like(reorder($node, $id), qr/pg_repack is at work/, 'a repack puts it off');
+$one->query_safe('SELECT pg_advisory_unlock_all()');
+
 # In a window: the worker's ANALYZE waits for one session, that for a second,
 # and the second then reads the table.
 set_config($node, 'query_booster.maintenance_window' => '00:00-24:00');
