@@ -32,6 +32,12 @@ typedef struct QbLedgerEntry
 	char *definition; /* empty if it could hold constants */
 } QbLedgerEntry;
 
+/*
+ * The active orderings (QbLedgerEntry) of this root table, which a change
+ * invalidates as well.
+ */
+extern List *qb_ledger_orderings(Oid relid);
+
 /* Does an optimization in this state belong in the ledger? */
 extern bool qb_ledger_holds(QbKind kind, QbState state);
 
