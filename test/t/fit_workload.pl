@@ -37,7 +37,7 @@ for my $table (sort keys %types)
 
 	like($node->safe_psql('postgres',
 			"SELECT indexdef FROM pg_indexes WHERE tablename = '$table'"),
-		qr/btree \(v.*octet_length/, "$types{$table} gets a guarded btree");
+		qr/btree \(\(\(ROW\(v\).*octet_length/, "$types{$table} gets a guarded btree");
 	is( $node->safe_psql(
 			'postgres', "INSERT INTO $table VALUES ($value, -1), (NULL, -2);
 			SELECT n FROM $table WHERE v >= $value ORDER BY v LIMIT 1"),
