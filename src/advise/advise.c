@@ -304,7 +304,6 @@ qb_advise_groups(const QbRegistry *registry, List *groups,
 	begin_request(&request, registry);
 	foreach_ptr(QbGroup, group, groups)
 	{
-		const char *note = "advising failed; the server log has the error";
 		bool has_work = false;
 		QbAttempt attempt;
 
@@ -318,15 +317,12 @@ qb_advise_groups(const QbRegistry *registry, List *groups,
 		if (!has_work || attempt_group(&request, &attempt))
 			continue;
 
-		if (attempt.sqlstate == ERRCODE_LOCK_NOT_AVAILABLE)
-			note = "it was not advised, since another session had locked one "
-				   "of its tables";
-		else
-			ereport(LOG, errcode(attempt.sqlstate),
-					errmsg("query_booster could not advise on table %u: %s",
-						   linitial_oid(group->tables), attempt.message));
+		ereport(LOG, errcode(attempt.sqlstate),
+				errmsg("query_booster could not advise on table %u: %s",
+					   linitial_oid(group->tables), attempt.message));
 		foreach_ptr(QbStatement, statement, group->statements)
-			qb_outcome_note(request.advice, statement, note);
+			qb_outcome_note(request.advice, statement,
+							"advising failed; the server log has the error");
 	}
 	qb_memo_save(request.memo);
 	return request.advice;

@@ -31,7 +31,8 @@
 #define FLOAT4_TOLERANCE 1e-5
 #define FLOAT8_TOLERANCE 1e-10
 
-#define MAX_TOTALS 1000000
+/* They are sorted, which cannot be cancelled. */
+#define MAX_TOTALS 200000
 
 typedef enum Method
 {

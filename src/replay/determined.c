@@ -333,6 +333,18 @@ analyze_duplicates(const Query *query, QbDetermined *result)
 		keep_only_keys(query, query->distinctClause, result);
 }
 
+/* OFFSET 0 is a common way to keep a subquery from being merged. */
+static bool
+skips_rows(const Query *query)
+{
+	const Const *offset =
+		(Const *) strip_implicit_coercions(query->limitOffset);
+
+	return offset != NULL &&
+		   !(IsA(offset, Const) && offset->consttype == INT4OID &&
+			 DatumGetInt32(offset->constvalue) == 0);
+}
+
 static void
 analyze_order(const Query *query, bool is_cut_short, QbDetermined *result)
 {
@@ -352,8 +364,7 @@ analyze_order(const Query *query, bool is_cut_short, QbDetermined *result)
 			break;
 	}
 
-	if (is_cut_short || query->limitCount != NULL ||
-		query->limitOffset != NULL)
+	if (is_cut_short || query->limitCount != NULL || skips_rows(query))
 		memcpy(result->columns, result->in_order, sizeof(QbCertainty) * count);
 	if (query->limitOption == LIMIT_OPTION_WITH_TIES && has_open_key)
 		result->row_count = false;

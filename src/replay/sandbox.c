@@ -30,12 +30,9 @@
 #include "capture/capture.h"
 #include "replay/sandbox.h"
 
-/* How long a worker waits for a lock, since it holds a snapshot meanwhile. */
-#define WORKER_LOCK_TIMEOUT "50ms"
-
 typedef struct Step
 {
-	const QbExemplar *exemplar; /* may be NULL */
+	const QbExemplar *exemplar;
 	void (*run)(void *arg);
 	void *arg;
 } Step;
@@ -51,13 +48,6 @@ static needs_fmgr_hook_type prev_needs_fmgr_hook;
 static fmgr_hook_type prev_fmgr_hook;
 
 static bool in_sandbox;
-
-/* Otherwise this is a user's own session, in advise(). */
-static bool
-is_worker(void)
-{
-	return MyBgworkerEntry != NULL;
-}
 
 static bool
 is_harmless_builtin(const FormData_pg_proc *function)
@@ -206,28 +196,27 @@ set_for_step(const char *name, const char *value, GucContext context)
 }
 
 static void
-adopt_settings(const QbExemplar *exemplar)
+run_step(void *arg)
 {
+	const Step *step = arg;
+
+	/*
+	 * Other modules can be told to log with INFO, which no setting keeps from
+	 * whoever called the worker.  qb_sandbox_attempt() puts this back.
+	 */
+	if (MyBgworkerEntry != NULL)
+		whereToSendOutput = DestNone;
+
 	/* As settings, these reach parallel workers too. */
 	set_for_step("client_min_messages", "error", PGC_SUSET);
 	set_for_step("log_min_messages", "fatal", PGC_SUSET);
 	set_for_step("track_counts", "off", PGC_SUSET);
 
-	foreach_ptr(QbSetting, setting, exemplar->settings)
+	foreach_ptr(QbSetting, setting, step->exemplar->settings)
 		set_for_step(setting->name, setting->value, PGC_USERSET);
 	set_for_step("restrict_nonsystem_relation_kind", "foreign-table",
 				 PGC_USERSET);
-}
 
-static void
-run_step(void *arg)
-{
-	const Step *step = arg;
-
-	if (step->exemplar != NULL)
-		adopt_settings(step->exemplar);
-	if (is_worker())
-		set_for_step("lock_timeout", WORKER_LOCK_TIMEOUT, PGC_USERSET);
 	step->run(step->arg);
 }
 
@@ -248,8 +237,8 @@ install_hooks(void)
 	fmgr_hook = check_call;
 }
 
-static bool
-attempt_step(QbAttempt *attempt, Step *step)
+bool
+qb_sandbox_attempt(QbAttempt *attempt, void (*step)(void *arg), void *arg)
 {
 	const char *outer_text = debug_query_string;
 	CommandDest outer_destination = whereToSendOutput;
@@ -265,13 +254,9 @@ attempt_step(QbAttempt *attempt, Step *step)
 	if (outer_text == NULL)
 		debug_query_string = QB_REPLAY_TEXT;
 
-	/* No setting keeps back an INFO, which they can be told to log with. */
-	if (is_worker() && step->exemplar != NULL)
-		whereToSendOutput = DestNone;
-
 	PG_TRY();
 	{
-		succeeded = qb_attempt_run(attempt, run_step, step);
+		succeeded = qb_attempt_run(attempt, step, arg);
 	}
 	PG_FINALLY();
 	{
@@ -285,28 +270,13 @@ attempt_step(QbAttempt *attempt, Step *step)
 }
 
 bool
-qb_sandbox_attempt(QbAttempt *attempt, void (*step)(void *arg), void *arg)
-{
-	Step sandboxed = {.run = step, .arg = arg};
-
-	return attempt_step(attempt, &sandboxed);
-}
-
-bool
 qb_sandbox_run(const QbReplay *replay, QbAttempt *attempt,
 			   void (*step)(void *arg), void *arg)
 {
 	Step sandboxed = {.exemplar = replay->exemplar, .run = step, .arg = arg};
 
 	attempt->role = replay->statement->key.role;
-	if (attempt_step(attempt, &sandboxed))
-		return true;
-
-	/* This says nothing about the statement, so no verdict may rest on it. */
-	if (is_worker() && attempt->sqlstate == ERRCODE_LOCK_NOT_AVAILABLE)
-		ereport(ERROR, errcode(ERRCODE_LOCK_NOT_AVAILABLE),
-				errmsg("could not lock a table for a replay"));
-	return false;
+	return qb_sandbox_attempt(attempt, run_step, &sandboxed);
 }
 
 static void

@@ -16,16 +16,12 @@
 /*
  * Run step(arg) like qb_attempt_run(), but read-only, as the statement's role
  * and under the exemplar's settings.  It is not counted, captured or logged,
- * and fails rather than call a function that is not harmless.  A worker, which
- * must not sit on its snapshot, raises an error rather than wait for a lock.
+ * and fails rather than call a function that is not harmless.
  */
 extern bool qb_sandbox_run(const QbReplay *replay, QbAttempt *attempt,
 						   void (*step)(void *arg), void *arg);
 
-/*
- * The same, but as the attempt's role and under the current settings; and a
- * lock that is not to be had is a failure like any other.
- */
+/* The same, but as the attempt's role and under the current settings. */
 extern bool qb_sandbox_attempt(QbAttempt *attempt, void (*step)(void *arg),
 							   void *arg);
 

@@ -23,7 +23,7 @@
 #define PARTING_DROP_MS 1000
 
 /* Replays wait about ten seconds for a table, between transactions. */
-#define LOCK_TRIES 20
+#define LOCK_TRIES 16
 #define LOCK_PAUSE_MS 450
 
 #define WAIT_SEPARATOR "; waiting: "

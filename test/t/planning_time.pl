@@ -38,7 +38,7 @@ my $unpruned = 'SELECT * FROM events WHERE day > 1 LIMIT 1';
 
 subtest 'an index that slows a known statement is rejected' => sub {
 	repeat($node, 5, "$lookup; $unpruned");
-	note run_cycle($node);
+	run_cycle($node);
 	like(history('events'), qr/banned: slower to plan/, 'the reason says so');
 	is(count_indexes('events'), 0, 'it is gone');
 };
@@ -53,7 +53,7 @@ subtest 'or taken away when such a statement appears' => sub {
 	run_cycle($node);
 	like(sql("EXPLAIN $lookup"), qr/qb_/, 'one call is not held against it');
 	repeat($node, 4, $unpruned);
-	note run_cycle($node);
+	run_cycle($node);
 	like(history('events'), qr/banned: measured again: slower to plan/, 'more are');
 };
 
