@@ -127,11 +127,10 @@ static void
 gather_evidence(Inquiry *inquiry)
 {
 	const QbStatement *statement = inquiry->statement;
-	QbExemplar *call =
-		statement->exemplars ? llast(statement->exemplars) : NULL;
+	QbExemplar *call = qb_statement_failed_exemplar(statement);
 
 	inquiry->evidence = *statement;
-	if (call == NULL || !call->failed)
+	if (call == NULL)
 		return;
 	inquiry->evidence.exemplars = list_make1(call);
 	qb_task_replay(vet_failed_call, inquiry);

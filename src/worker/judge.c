@@ -312,7 +312,7 @@ weigh_for(QbJudge *judge, QbMember *member, QbStanding *standing,
 	if (!found->measured)
 	{
 		/* One that only ever fails has nothing to gain. */
-		if (statement->calls == 0 || found->after.sqlstate != 0)
+		if (qb_statement_only_failed(statement) || found->after.sqlstate != 0)
 			return;
 		member->verdict.unproven = true;
 		qb_shapes_add(&member->verdict.serves, statement->key.shape);

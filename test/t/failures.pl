@@ -35,8 +35,8 @@ my $numbers = 'is_number AND value::int > 3 AND entity_id = 7';
 my %ours = (
 	'a new statement' =>
 	  "SELECT count(*) FROM attr JOIN def ON id = def_id WHERE $numbers",
-	'a write' => "BEGIN; DELETE FROM attr USING def
-	  WHERE id = def_id AND $numbers; ROLLBACK",
+	'a write' => "BEGIN; INSERT INTO def SELECT count(*)
+	  FROM attr JOIN def ON id = def_id WHERE $numbers; ROLLBACK",
 	'one that cannot be replayed' =>
 	  "SELECT one() FROM attr JOIN def ON id = def_id WHERE $numbers");
 my %own = (
@@ -71,11 +71,11 @@ subtest 'a plan rule' => sub {
 	sql('CALL query_booster.remove_all()');
 	set_config($node, 'query_booster.min_rows' => 10000000);
 
-	# A loop, misjudged, tests only the rows that join; a hash join tests all.
-	sql("CREATE TABLE pairs AS SELECT n AS id, n AS twin, '1' AS value
+	# A loop, misjudged, tests only the rows that join; other joins test all.
+	sql("CREATE TABLE pairs AS SELECT 2 * n AS id, '1' AS value
 		 FROM generate_series(1, 3000) n",
 		'CREATE INDEX ON pairs (id)',
-		'CREATE TABLE probes AS SELECT n % 100 AS id, n AS x, n AS y
+		'CREATE TABLE probes AS SELECT 4 * n AS id, n AS x, n AS y
 		 FROM generate_series(1, 1500) n',
 		'VACUUM ANALYZE pairs, probes');
 	my $join = 'SELECT count(*) FROM probes p JOIN probes q ON q.x = p.x
@@ -86,7 +86,7 @@ subtest 'a plan rule' => sub {
 	repeat($node, 3, $join);
 	run_cycle($node);
 	like(sql("EXPLAIN $join"), qr/planned with/, 'it has one');
-	sql("INSERT INTO pairs VALUES (5000, 5000, 'secret')");
+	sql("INSERT INTO pairs VALUES (1, 'secret')");
 	ok(!works($join), 'under which a new row makes it fail');
 	run_cycle($node);
 	like(history(), qr/banned: new error/, 'the rule is banned');
