@@ -171,6 +171,17 @@ subtest 'a partitioned index' => sub {
 	sql('DROP TABLE p, p1');
 };
 
+subtest 'a partitioned index over wrapped keys' => sub {
+	sql('CREATE TABLE p (a int, b varchar(9)) PARTITION BY LIST (a);
+		 CREATE TABLE p1 PARTITION OF p DEFAULT');
+	our_index('qb_column', 'p1 (((ROW(a)).f1))');
+	our_index('qb_expression', 'p1 ((CASE WHEN true THEN lower(b) ELSE lower(b) END))');
+	sql('CREATE INDEX ON p (a); CREATE INDEX ON p (lower(b))');
+	is(join(' ', sort split ' ', indexes_of('p1')),
+		'p1_a_idx p1_lower_idx qb_column', 'has the parts that it would have had');
+	sql('DROP TABLE p');
+};
+
 subtest 'an interrupted REINDEX CONCURRENTLY' => sub {
 	my $writer = $node->background_psql('postgres');
 
