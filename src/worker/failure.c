@@ -268,6 +268,18 @@ find_record(const QbMultimap *records, const QbStatement *statement)
 	return found != NIL ? *(Record *) linitial(found) : (Record){.key = key};
 }
 
+bool
+qb_failure_was_ours(const QbStatement *statement)
+{
+	Record record;
+
+	if (statement->last_failed == 0)
+		return false;
+	record = find_record(read_records(), statement);
+	return record.examined != 0 &&
+		   record.own_sqlstate != statement->last_sqlstate;
+}
+
 void
 qb_failure_run(QbCycle *cycle)
 {

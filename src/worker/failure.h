@@ -10,4 +10,7 @@
 /* Look into each failure that is new.  Called outside any transaction. */
 extern void qb_failure_run(QbCycle *cycle);
 
+/* Was its latest failure put down to a change of ours? */
+extern bool qb_failure_was_ours(const QbStatement *statement);
+
 #endif /* QB_WORKER_FAILURE_H */

@@ -19,6 +19,7 @@
 #include "base/progress.h"
 #include "base/settings.h"
 #include "registry/mark.h"
+#include "worker/failure.h"
 #include "worker/judge_internal.h"
 #include "worker/links.h"
 
@@ -229,6 +230,14 @@ settle(QbJudge *judge, QbStanding *standing)
 		QbMember *culprit;
 
 		standing->comparison = found;
+
+		/* One that we have made fail before gets no plan on trust. */
+		if (found->differs && !found->measured && found->fault == NULL &&
+			qb_failure_was_ours(statement))
+		{
+			found->fault = "that we once made fail would get an untested plan";
+			found->loses = true;
+		}
 		if (!found->loses && !found->only_reads_more)
 			return;
 		if ((found->other_rows && reject_for_rows(judge, standing)) ||

@@ -67,6 +67,16 @@ like(history(), qr/22P02, and its replay fails with it/, 'the reason has the pro
 like(history(), qr/22P02, and no replay could show/, 'or says that there is none');
 unlike(history(), qr/secret/, 'and no value');
 
+subtest 'and is not put at risk again' => sub {
+	my $statement = $ours{'one that cannot be replayed'};
+
+	set_config($node, 'query_booster.max_indexes_per_table' => 5);
+	repeat($node, 20, $statement);
+	run_cycle($node);
+	like(history(), qr/would get an untested plan/, 'another index is tried');
+	unlike(sql("EXPLAIN $statement"), qr/Scan.* qb_/, 'but kept from it');
+};
+
 subtest 'a plan rule' => sub {
 	sql('CALL query_booster.remove_all()');
 	set_config($node, 'query_booster.min_rows' => 10000000);

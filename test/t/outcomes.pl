@@ -50,7 +50,7 @@ subtest 'a known statement that would fail is shielded' => sub {
 	my $lookup = 'SELECT * FROM attr WHERE entity_id = 7';
 	my $offset = -s $node->logfile;
 
-	repeat($node, 3, "$cast; $lookup");
+	sql($cast, ($lookup) x 3);
 	my $notices = run_cycle($node);
 	is(sql($cast), 2, 'it still works');
 	like(sql("EXPLAIN $lookup"), qr/qb_/, 'the other gains');
