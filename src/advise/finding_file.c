@@ -31,9 +31,8 @@ holds_secret(const QbFinding *finding)
 static void
 put_finding(StringInfo file, const QbFinding *finding)
 {
-	bool withhold =
-		finding->sql_has_constants &&
-		(finding->keep_private || !qb_save_constants || holds_secret(finding));
+	bool withhold = finding->sql_has_constants &&
+					(finding->keep_private || !qb_save_constants);
 
 	qb_statefile_put_string(file, finding->kind);
 	pq_sendint32(file, finding->relid);
@@ -129,7 +128,10 @@ qb_findings_scrub(Oid database)
 
 	foreach_ptr(QbReview, review, reviews)
 		foreach_ptr(QbFinding, finding, review->findings)
-			found |= holds_secret(finding);
+		{
+			finding->keep_private = holds_secret(finding);
+			found |= finding->keep_private;
+		}
 	if (found && !write_reviews(database, reviews))
 		qb_statefile_remove(file_name(database));
 	qb_statefile_remove_copies(file_name(database));

@@ -198,7 +198,9 @@ at_row(const Redactor *redactor)
 	QbTokenizer ahead = redactor->tokens;
 
 	qb_token_next(&ahead);
-	return at_symbol(redactor, '(') && !qb_token_starts_query(&ahead.token);
+	return at_symbol(redactor, '(') &&
+		   (qb_token_is_symbol(&ahead.token, '(') ||
+			!qb_token_starts_query(&ahead.token));
 }
 
 /* In a UNION or the like, the rows' values decide which rows there are. */

@@ -105,7 +105,7 @@ subtest 'values that a role\'s statement handles but may not see' => sub {
 
 	my $export = 'SELECT query_booster.export_workload()';
 	my $own = sql("SET ROLE stranger; $export");
-	like(sql($export), qr/hidden-pin/, 'are recorded');
+	unlike(sql($export), qr/hidden-pin/, 'are not recorded, since no replay needs them');
 	like($own, qr/INSERT INTO audit/, 'its export has the statements');
 	unlike($own, qr/hidden-pin/, 'without them');
 };
