@@ -221,9 +221,15 @@ code_track(Codec *codec, void *record)
 }
 
 static char *
+file_name_in(Oid database, const char *what)
+{
+	return psprintf("%u.%s", database, what);
+}
+
+static char *
 file_name(const char *what)
 {
-	return psprintf("%u.%s", MyDatabaseId, what);
+	return file_name_in(MyDatabaseId, what);
 }
 
 static uint32
@@ -263,11 +269,10 @@ latest_versions(List *records, size_t key_offset, Size key_size)
 	return latest;
 }
 
-void
-qb_journal_read(QbRegistry *registry)
+static void
+read_journal(const char *name, QbRegistry *registry)
 {
-	Codec codec = {qb_statefile_read(file_name("journal"), JOURNAL_VERSION),
-				   true};
+	Codec codec = {qb_statefile_read(name, JOURNAL_VERSION), true};
 
 	if (codec.buffer == NULL)
 		return;
@@ -276,6 +281,27 @@ qb_journal_read(QbRegistry *registry)
 	registry->optimizations = latest_versions(
 		registry->optimizations, offsetof(QbOptimization, id), sizeof(int));
 	pfree(codec.buffer->data);
+}
+
+void
+qb_journal_read(QbRegistry *registry)
+{
+	read_journal(file_name("journal"), registry);
+}
+
+void
+qb_journal_edit(Oid database, bool (*edit)(QbRegistry *journal))
+{
+	char *name = file_name_in(database, "journal");
+	Codec codec = {makeStringInfo(), false};
+	QbRegistry journal = {0};
+
+	read_journal(name, &journal);
+	if (edit(&journal))
+	{
+		code_journal(&codec, &journal);
+		(void) qb_statefile_write(name, JOURNAL_VERSION, codec.buffer, LOG);
+	}
 }
 
 void

@@ -11,6 +11,12 @@
 extern void qb_journal_read(QbRegistry *registry);
 extern void qb_journal_read_tracks(QbRegistry *registry);
 
+/*
+ * While no worker runs: let edit change the records and events of a database's
+ * journal, and write it again if that returns true.  Reads no catalog.
+ */
+extern void qb_journal_edit(Oid database, bool (*edit)(QbRegistry *journal));
+
 /* Replace the files, keeping only these of the optimizations. */
 extern void qb_journal_write(QbRegistry *registry, List *optimizations);
 

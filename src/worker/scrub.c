@@ -8,17 +8,23 @@
  */
 #include "postgres.h"
 
+#include <unistd.h>
+
+#include "access/xlog.h"
 #include "miscadmin.h"
 #include "parser/parse_utilcmd.h"
 #include "storage/lmgr.h"
+#include "utils/memutils.h"
 
 #include "advise/finding.h"
 #include "advise/fit.h"
 #include "base/attempt.h"
 #include "base/compat.h"
 #include "base/multimap.h"
+#include "base/settings.h"
 #include "base/statefile.h"
 #include "base/table.h"
+#include "registry/journal.h"
 #include "worker/scrub.h"
 #include "workload/shape.h"
 
@@ -29,19 +35,6 @@ typedef struct Inquiry
 	const char *definition;
 	bool shows_values;
 } Inquiry;
-
-void
-qb_scrub_files(void)
-{
-	if (IsUnderPostmaster)
-		return;
-
-	foreach_oid(database, qb_statefile_list_databases())
-	{
-		qb_findings_scrub(database);
-		qb_statefile_remove_copies(psprintf("%u.journal", database));
-	}
-}
 
 /* Has it a string, or in its predicate a number that is not a length guard's?
  */
@@ -147,6 +140,20 @@ shows_values(QbMultimap *asked, Oid relid, QbKind kind, const char *definition)
 	return inquiry->shows_values;
 }
 
+/* Its signature still identifies a ban, and the catalog has what is built. */
+static void
+clear_definition(QbOptimization *record)
+{
+	record->definition = "";
+	record->overflow_definition = NULL;
+}
+
+static char *
+without_values(const char *definition)
+{
+	return qb_shape_text(definition, 0, 0, QB_MAX_QUERY_BYTES);
+}
+
 /* One that is built keeps its definition until it is retired. */
 static void
 scrub_record(QbRegistry *registry, QbMultimap *asked, QbOptimization *record)
@@ -157,9 +164,7 @@ scrub_record(QbRegistry *registry, QbMultimap *asked, QbOptimization *record)
 		!shows_values(asked, record->relid, record->kind, record->definition))
 		return;
 
-	/* Its signature still identifies a ban. */
-	record->definition = "";
-	record->overflow_definition = NULL;
+	clear_definition(record);
 	if (is_advice)
 		qb_registry_withdraw(registry, record);
 }
@@ -177,8 +182,7 @@ scrub_journal(QbCycle *cycle, void *arg)
 	{
 		if (shows_values(asked, event->relid, event->kind, event->definition))
 			event->definition = MemoryContextStrdup(
-				registry->context,
-				qb_shape_text(event->definition, 0, 0, QB_MAX_QUERY_BYTES));
+				registry->context, without_values(event->definition));
 	}
 }
 
@@ -187,4 +191,65 @@ qb_scrub_journal(QbCycle *cycle)
 {
 	if (!cycle->stopping)
 		(void) qb_task_run(cycle, scrub_journal, NULL);
+}
+
+/* The best guess without a catalog.  A hash guard is newer than the fault. */
+static bool
+seems_to_show_values(const char *definition)
+{
+	const char *predicate = strstr(definition, " WHERE ");
+
+	return predicate != NULL && strstr(predicate, ") & ") == NULL &&
+		   may_show_values(predicate);
+}
+
+static bool
+scrub_by_guess(QbRegistry *journal)
+{
+	bool changed = false;
+
+	foreach_ptr(QbOptimization, record, list_copy(journal->optimizations))
+	{
+		if (!seems_to_show_values(record->definition))
+			continue;
+		clear_definition(record);
+		if (record->state == QB_STATE_RECOMMENDED)
+			journal->optimizations =
+				list_delete_ptr(journal->optimizations, record);
+		changed = true;
+	}
+	foreach_ptr(QbEvent, event, journal->events)
+	{
+		if (!seems_to_show_values(event->definition))
+			continue;
+		event->definition = without_values(event->definition);
+		changed = true;
+	}
+	return changed;
+}
+
+void
+qb_scrub_files(void)
+{
+	bool no_worker_comes = qb_mode == QB_MODE_OFF || qb_paused ||
+						   access(STANDBY_SIGNAL_FILE, F_OK) == 0;
+	MemoryContext scratch;
+	MemoryContext caller;
+
+	if (IsUnderPostmaster)
+		return;
+
+	/* Every process would inherit what is left in the postmaster's memory. */
+	scratch = AllocSetContextCreate(
+		CurrentMemoryContext, "query_booster scrub", ALLOCSET_DEFAULT_SIZES);
+	caller = MemoryContextSwitchTo(scratch);
+	foreach_oid(database, qb_statefile_list_databases())
+	{
+		qb_findings_scrub(database);
+		if (no_worker_comes)
+			qb_journal_edit(database, scrub_by_guess);
+		qb_statefile_remove_copies(psprintf("%u.journal", database));
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
 }
