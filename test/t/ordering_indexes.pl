@@ -26,7 +26,7 @@ sql($node, <<~'END');
 	CREATE TYPE days AS RANGE (SUBTYPE = text, SUBTYPE_OPCLASS = day_ops);
 	CREATE TYPE stay AS (days days);
 	CREATE TYPE mood AS ENUM ('calm');
-	CREATE FUNCTION mood_of(int) RETURNS mood IMMUTABLE LANGUAGE sql AS $$ SELECT 'calm'::mood $$;
+	CREATE FUNCTION mood_of(int) RETURNS mood IMMUTABLE LANGUAGE sql AS $$ SELECT 'calm'::public.mood $$;
 	CREATE CAST (int AS mood) WITH FUNCTION mood_of;
 
 	CREATE TABLE tickets AS

@@ -104,6 +104,7 @@ is(reorder($node, propose_order($node, 'quick', '(device)')), 'ok', 'apply() ask
 sql($node, "TRUNCATE quick; $load");
 my $file = sql($node, "SELECT pg_relation_filenode('quick')");
 repeat($node, 100, sub { "SELECT note FROM quick WHERE device = $_[0]" });
+set_config($node, 'query_booster.min_gain' => 0.01);
 run_cycle($node);
 is(sql($node, "SELECT pg_relation_filenode('quick')"), $file, 'a call must gain 0.05 ms');
 
