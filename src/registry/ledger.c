@@ -155,22 +155,35 @@ read_entries(const char *prefix)
 	return entries;
 }
 
+static List *
+entries_on_table(const char *prefix, Oid relid)
+{
+	List *entries = read_entries(prefix);
+	uint64 name_hash = entries != NIL ? name_hash_of(relid) : 0;
+	List *found = NIL;
+
+	foreach_ptr(QbLedgerEntry, entry, entries)
+		if (OidIsValid(entry->relid) ? entry->relid == relid
+									 : entry->name_hash == name_hash)
+			found = lappend(found, entry);
+	return found;
+}
+
+List *
+qb_ledger_orderings(Oid relid)
+{
+	return entries_on_table("active ordering ", relid);
+}
+
 List *
 qb_ledger_plan_rules(Oid relid)
 {
-	List *entries = read_entries("active plan ");
-	uint64 name_hash = entries != NIL ? name_hash_of(relid) : 0;
 	List *rules = NIL;
 
-	foreach_ptr(QbLedgerEntry, entry, entries)
+	foreach_ptr(QbLedgerEntry, entry, entries_on_table("active plan ", relid))
 	{
-		QbPlanRule *rule;
+		QbPlanRule *rule = palloc(sizeof(QbPlanRule));
 
-		if (OidIsValid(entry->relid) ? entry->relid != relid
-									 : entry->name_hash != name_hash)
-			continue;
-
-		rule = palloc(sizeof(QbPlanRule));
 		rule->id = entry->verdict.id;
 		rule->shape = entry->verdict.serves.items[0];
 		rule->settings = entry->definition;
@@ -325,7 +338,7 @@ qb_ledger_update(const QbOptimization *optimization)
 	if (strcmp(new_text, old_text) == 0)
 		return;
 
-	if (optimization != NULL && optimization->kind == QB_KIND_PLAN)
+	if (optimization != NULL && !QB_KIND_HAS_OBJECTS(optimization->kind))
 		qb_verdict_invalidate(optimization->relid);
 	qb_verdict_store(NamespaceRelationId, schema, new_text);
 }
