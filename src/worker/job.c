@@ -18,6 +18,7 @@
 #include "worker/job.h"
 #include "worker/leaves.h"
 #include "worker/links.h"
+#include "worker/scrub.h"
 #include "worker/trial.h"
 #include "workload/store.h"
 
@@ -303,6 +304,7 @@ qb_job_run(const QbJob *job)
 	if (!cycle.stopping)
 		dispatch(&cycle, job);
 	MemoryContextSwitchTo(context);
+	qb_scrub_journal(&cycle);
 	qb_registry_save(cycle.registry);
 	qb_leaves_save();
 
