@@ -13,6 +13,8 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "access/genam.h"
 #include "access/nbtree.h"
 #include "catalog/pg_am.h"
@@ -20,6 +22,7 @@
 #include "nodes/makefuncs.h"
 #include "optimizer/planmain.h"
 #include "parser/parsetree.h"
+#include "utils/index_selfuncs.h"
 #include "utils/syscache.h"
 
 #include "base/compat.h"
@@ -248,4 +251,28 @@ qb_cursor_store_rows(PlannedStmt *plan)
 		store->targetlist = lappend(store->targetlist, output);
 	}
 	plan->planTree = store;
+}
+
+/* Keys now in order may have been scattered, and the others in order. */
+static void
+cost_in_former_order(PlannerInfo *root, IndexPath *path, double loop_count,
+					 Cost *startup_cost, Cost *total_cost,
+					 Selectivity *selectivity, double *correlation,
+					 double *pages)
+{
+	btcostestimate(root, path, loop_count, startup_cost, total_cost,
+				   selectivity, correlation, pages);
+	*correlation = fabs(*correlation) > 0.5 ? 0 : 1;
+}
+
+void
+qb_cursor_suppose_former_order(const RelOptInfo *rel)
+{
+	foreach_node(IndexOptInfo, index, rel->indexlist)
+	{
+		if (index->relam == BTREE_AM_OID)
+			index->amcostestimate = cost_in_former_order;
+		else if (index->relam == BRIN_AM_OID)
+			index->amhasgetbitmap = false;
+	}
 }

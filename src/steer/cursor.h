@@ -6,6 +6,7 @@
 #define QB_STEER_CURSOR_H
 
 #include "nodes/parsenodes.h"
+#include "nodes/pathnodes.h"
 #include "nodes/plannodes.h"
 
 typedef struct QbAbilities
@@ -27,5 +28,9 @@ extern bool qb_cursor_is_as_able(const QbAbilities *abilities,
 
 /* Let a finished plan move backward, at the price of WHERE CURRENT OF. */
 extern void qb_cursor_store_rows(PlannedStmt *plan);
+
+/* Have the table's indexes costed as they might have been before an ordering.
+ */
+extern void qb_cursor_suppose_former_order(const RelOptInfo *rel);
 
 #endif /* QB_STEER_CURSOR_H */

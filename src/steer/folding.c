@@ -42,7 +42,7 @@
 typedef struct Locale
 {
 	char provider;
-	const char *ctype; /* the C library's; NULL if it has none */
+	const char *ctype; /* the C library's; empty if it has none */
 } Locale;
 
 static Locale
@@ -67,7 +67,7 @@ read_locale(Oid collation)
 							is_default ? Anum_pg_database_datctype
 									   : Anum_pg_collation_collctype,
 							&is_null);
-	locale.ctype = is_null ? NULL : TextDatumGetCString(ctype);
+	locale.ctype = is_null ? "" : TextDatumGetCString(ctype);
 	ReleaseSysCache(tuple);
 	return locale;
 }

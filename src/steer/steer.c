@@ -10,7 +10,6 @@
 
 #include "catalog/pg_class.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/paths.h"
 #include "optimizer/plancat.h"
@@ -24,43 +23,11 @@
 #include "registry/mark.h"
 #include "steer/cursor.h"
 #include "steer/length_guard.h"
-#include "steer/plan_settings.h"
+#include "steer/planning.h"
 #include "steer/steer.h"
 #include "steer/table_cache.h"
 #include "steer/trigram.h"
 #include "workload/shape.h"
-
-/* How much of ours one run of the planner may use. */
-typedef enum Reach
-{
-	REACH_ALL,
-	REACH_PLAIN_SCANS, /* no bitmap, and no Append of an overflow index */
-	REACH_NOTHING
-} Reach;
-
-/*
- * The planning of one statement, which for a cursor may take several runs.
- * Plannings nest when one evaluates a function.
- */
-typedef struct Planning
-{
-	struct Planning *outer;
-	const char *source; /* may be NULL */
-	int location;
-	int length;
-	ParamListInfo params;
-	bool may_be_generic; /* for the plan cache, if it has parameters */
-	uint64 shape;		 /* 0 until it is needed */
-	const char *rule;	 /* its settings, or NULL */
-	int rule_id;
-	List *shields;	 /* ids of the optimizations that shields kept out */
-	bool is_steered; /* something of ours was on offer */
-
-	/* Of the latest run. */
-	int runs;
-	Reach reach;
-	QbPlanSettings settings;
-} Planning;
 
 /* What the planning of one text is to take in and give back. */
 typedef struct Request
@@ -77,12 +44,12 @@ static get_index_stats_hook_type prev_get_index_stats_hook;
 static ExplainOneQuery_hook_type prev_explain_one_query_hook;
 
 static const QbLayout *current_layout;
-static Planning *current_planning;
+static QbPlanning *current_planning;
 static const Request *next_request;
 
 /* Returns 0, which is no statement's shape, if there is no text to go by. */
 static uint64
-shape_being_planned(Planning *planning)
+shape_being_planned(QbPlanning *planning)
 {
 	if (planning->shape == 0 && planning->source != NULL)
 		planning->shape = qb_shape_of(planning->source, planning->location,
@@ -91,9 +58,9 @@ shape_being_planned(Planning *planning)
 }
 
 static bool
-is_hidden(const QbMark *mark, Planning *planning)
+is_hidden(const QbMark *mark, QbPlanning *planning)
 {
-	if (planning != NULL && planning->reach == REACH_NOTHING)
+	if (planning != NULL && !QB_REACHES_OURS(planning))
 		return true;
 	if (current_layout != NULL)
 	{
@@ -124,14 +91,14 @@ find_index(const RelOptInfo *rel, const ObjectAddress *object)
 
 /* Something of ours is on offer: this index, unless it is NULL. */
 static void
-show_object(IndexOptInfo *index, Planning *planning)
+show_object(IndexOptInfo *index, QbPlanning *planning)
 {
 	if (index != NULL)
 		qb_trigram_restrict(index);
 	if (planning == NULL)
 		return;
 	planning->is_steered = true;
-	if (index != NULL && planning->reach == REACH_PLAIN_SCANS)
+	if (index != NULL && planning->reach == QB_REACH_PLAIN_SCANS)
 		index->amhasgetbitmap = false;
 }
 
@@ -159,7 +126,7 @@ hide_object(RelOptInfo *rel, const ObjectAddress *object)
 static void
 steer_relation(PlannerInfo *root, Oid relid, bool inhparent, RelOptInfo *rel)
 {
-	Planning *planning = root->parse->jointree ? current_planning : NULL;
+	QbPlanning *planning = root->parse->jointree ? current_planning : NULL;
 
 	if (prev_get_relation_info_hook != NULL)
 		prev_get_relation_info_hook(root, relid, inhparent, rel);
@@ -178,7 +145,15 @@ steer_relation(PlannerInfo *root, Oid relid, bool inhparent, RelOptInfo *rel)
 		}
 	}
 
-	if (planning == NULL || planning->reach == REACH_NOTHING ||
+	if (planning != NULL && planning->is_cursor && rel->indexlist != NIL &&
+		qb_table_cache_is_ordered(relid))
+	{
+		planning->is_reordered = true;
+		if (planning->reach == QB_REACH_FORMER_ORDER)
+			qb_cursor_suppose_former_order(rel);
+	}
+
+	if (planning == NULL || !QB_REACHES_OURS(planning) ||
 		current_layout == NULL || current_layout->on_relation == NULL)
 		return;
 	current_layout->on_relation(root, relid, rel, current_layout->arg);
@@ -190,13 +165,13 @@ steer_relation(PlannerInfo *root, Oid relid, bool inhparent, RelOptInfo *rel)
 static void
 steer_paths(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *rte)
 {
-	Planning *planning = current_planning;
+	QbPlanning *planning = current_planning;
 
 	/* Ours come first, so that a module that removes paths sees them too. */
 	if (rel->indexlist != NIL && planning != NULL &&
-		planning->reach != REACH_NOTHING &&
+		QB_REACHES_OURS(planning) &&
 		qb_length_guard_add_paths(root, rel, rte,
-								  planning->reach == REACH_ALL))
+								  planning->reach == QB_REACH_ALL))
 		planning->is_steered = true;
 
 	if (prev_set_rel_pathlist_hook != NULL)
@@ -220,7 +195,7 @@ steer_index_statistics(PlannerInfo *root, Oid indexid, AttrNumber column,
 	if (prev_get_index_stats_hook != NULL &&
 		prev_get_index_stats_hook(root, indexid, column, variable))
 		return true;
-	if (current_planning == NULL || current_planning->reach == REACH_NOTHING ||
+	if (current_planning == NULL || !QB_REACHES_OURS(current_planning) ||
 		!qb_length_guard_is_whole_predicate(indexid))
 		return false;
 
@@ -236,7 +211,7 @@ steer_index_statistics(PlannerInfo *root, Oid indexid, AttrNumber column,
 }
 
 static bool
-find_rule_on_table(Oid relid, Planning *planning)
+find_rule_on_table(Oid relid, QbPlanning *planning)
 {
 	List *rules = qb_table_cache_rules(relid);
 
@@ -257,7 +232,7 @@ find_rule_on_table(Oid relid, Planning *planning)
  * plans first.
  */
 static bool
-find_rule(Node *node, Planning *planning)
+find_rule(Node *node, QbPlanning *planning)
 {
 	Query *query;
 
@@ -279,22 +254,10 @@ find_rule(Node *node, Planning *planning)
 							 QTW_IGNORE_RT_SUBQUERIES);
 }
 
-static bool
-has_parameters(Node *node, void *context)
-{
-	if (node == NULL)
-		return false;
-	if (IsA(node, Param))
-		return ((Param *) node)->paramkind == PARAM_EXTERN;
-	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, has_parameters, context, 0);
-	return expression_tree_walker(node, has_parameters, context);
-}
-
 static void
-write_remarks(const Planning *planning, StringInfo remarks)
+write_remarks(const QbPlanning *planning, StringInfo remarks)
 {
-	if (planning->reach != REACH_ALL)
+	if (planning->reach != QB_REACH_ALL)
 		appendStringInfoString(remarks,
 							   "held back, to keep what the cursor can do");
 	foreach_int(id, planning->shields)
@@ -304,74 +267,6 @@ write_remarks(const Planning *planning, StringInfo remarks)
 		appendStringInfo(remarks, "%splanned with %s by optimization %d",
 						 remarks->len > 0 ? "; " : "",
 						 planning->settings.accepted, planning->rule_id);
-}
-
-/* The query is scribbled on. */
-static PlannedStmt *
-run_planner(Planning *planning, Query *query, int options, Reach reach)
-{
-	PlannedStmt *plan;
-
-	planning->runs++;
-	planning->reach = reach;
-	planning->settings = qb_plan_settings_begin(
-		reach == REACH_NOTHING ? NULL : planning->rule,
-		planning->outer != NULL ? &planning->outer->settings : NULL);
-	planning->is_steered |= planning->settings.accepted != NULL;
-
-	plan = (prev_planner_hook != NULL ? prev_planner_hook : standard_planner)(
-		query, planning->source, options, planning->params);
-	qb_plan_settings_end(&planning->settings);
-	return plan;
-}
-
-/*
- * A cursor gets a steered plan only if that can do all that its plan without
- * us could.  If the best one cannot, it stores its rows; or where that would
- * defeat WHERE CURRENT OF, one of plain scans is tried.
- */
-static PlannedStmt *
-plan_cursor(Planning *planning, Query *query, int options)
-{
-	Query *spare = copyObject(query);
-	PlannedStmt *steered = run_planner(planning, query, options, REACH_ALL);
-	PlannedStmt *unsteered;
-	Planning without_us;
-	QbAbilities has;
-	QbAbilities needs;
-
-	if (!planning->is_steered)
-		return steered;
-	has = qb_cursor_abilities(steered, options);
-	if (has.is_complete)
-		return steered;
-
-	without_us = *planning;
-	current_planning = &without_us;
-	unsteered =
-		run_planner(&without_us, copyObject(spare), options, REACH_NOTHING);
-	current_planning = planning;
-	needs = qb_cursor_abilities(unsteered, options);
-
-	if (!qb_cursor_is_as_able(&has, &needs) && needs.positions == NIL)
-		qb_cursor_store_rows(steered);
-	else if (!qb_cursor_is_as_able(&has, &needs))
-	{
-		steered = run_planner(planning, copyObject(spare), options,
-							  REACH_PLAIN_SCANS);
-		has = qb_cursor_abilities(steered, options);
-		if (!qb_cursor_is_as_able(&has, &needs))
-		{
-			*planning = without_us;
-			return unsteered;
-		}
-	}
-
-	/* Do not lure the plan cache from custom plans, which may do more. */
-	if (planning->may_be_generic && has_parameters((Node *) spare, NULL))
-		steered->planTree->total_cost = Max(steered->planTree->total_cost,
-											unsteered->planTree->total_cost);
-	return steered;
 }
 
 /* A module whose hook comes before ours may plan queries of its own first. */
@@ -391,15 +286,17 @@ steer_planner(Query *query, const char *source, int cursor_options,
 			  ParamListInfo params)
 {
 	const Request *request = take_request(source);
-	Planning *outer = current_planning;
-	Planning planning = {.outer = outer,
-						 .source = source,
-						 .location = query->stmt_location,
-						 .length = query->stmt_len,
-						 .params = params,
-						 .may_be_generic = params == NULL && request == NULL,
-						 .shape = request != NULL ? request->shape : 0};
-	bool is_generic;
+	QbPlanning *outer = current_planning;
+	QbPlanning planning = {.outer = outer,
+						   .planner = prev_planner_hook ? prev_planner_hook
+														: standard_planner,
+						   .source = source,
+						   .location = query->stmt_location,
+						   .length = query->stmt_len,
+						   .options = cursor_options,
+						   .params = params,
+						   .may_be_cached = params == NULL && request == NULL,
+						   .shape = request != NULL ? request->shape : 0};
 	PlannedStmt *plan;
 
 	if (current_layout != NULL && current_layout->plan_settings != NULL &&
@@ -408,25 +305,16 @@ steer_planner(Query *query, const char *source, int cursor_options,
 	else
 		find_rule((Node *) query, &planning);
 
-	is_generic = planning.rule != NULL && planning.may_be_generic &&
-				 has_parameters((Node *) query, NULL);
-
 	current_planning = &planning;
 	PG_TRY();
 	{
-		plan = qb_cursor_depends_on_plan(query, cursor_options)
-				   ? plan_cursor(&planning, query, cursor_options)
-				   : run_planner(&planning, query, cursor_options, REACH_ALL);
+		plan = qb_planning_run(&planning, query);
 	}
 	PG_FINALLY();
 	{
 		current_planning = outer;
 	}
 	PG_END_TRY();
-
-	/* The plan cache keeps to custom plans if the generic one costs more. */
-	if (is_generic && planning.settings.custom_plans)
-		plan->planTree->total_cost += disable_cost * disable_cost;
 
 	if (request != NULL && request->remarks != NULL)
 		write_remarks(&planning, request->remarks);

@@ -1,6 +1,6 @@
 /*
  * table_cache.c
- *	  This backend's copy of each table's marks and plan rules.
+ *	  This backend's copy of each table's marks, plan rules and orderings.
  *
  * Every planned statement looks here, so a hit is one probe of an inlined hash
  * table.  An entry goes with its table's relcache entry, and a full cache
@@ -26,6 +26,7 @@ typedef enum Part
 {
 	PART_MARKS,
 	PART_RULES,
+	PART_ORDERINGS, /* their ids */
 	PART_COUNT
 } Part;
 
@@ -105,6 +106,26 @@ copy_rule(const QbPlanRule *rule)
 	return copy;
 }
 
+static List *
+read_part(Oid relid, Part part)
+{
+	if (part == PART_MARKS)
+		return qb_mark_list(relid);
+	return part == PART_RULES ? qb_ledger_plan_rules(qb_table_root(relid))
+							  : qb_ledger_orderings(relid);
+}
+
+static void *
+copy_item(const void *item, Part part)
+{
+	if (part == PART_MARKS)
+		return copy_mark(item);
+	if (part == PART_RULES)
+		return copy_rule(item);
+	return memcpy(palloc(sizeof(int)),
+				  &((const QbLedgerEntry *) item)->verdict.id, sizeof(int));
+}
+
 static pg_noinline List *
 load_part(Oid relid, Part part)
 {
@@ -120,9 +141,7 @@ load_part(Oid relid, Part part)
 	do
 	{
 		loading_is_stale = false;
-		items = part == PART_MARKS
-					? qb_mark_list(relid)
-					: qb_ledger_plan_rules(qb_table_root(relid));
+		items = read_part(relid, part);
 	} while (loading_is_stale);
 
 	if (cache->members >= QB_MAX_CACHED_TABLES)
@@ -130,9 +149,7 @@ load_part(Oid relid, Part part)
 
 	MemoryContextSwitchTo(cache_context);
 	foreach_ptr(void, item, items)
-		copies =
-			lappend(copies, part == PART_MARKS ? (void *) copy_mark(item)
-											   : (void *) copy_rule(item));
+		copies = lappend(copies, copy_item(item, part));
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(scratch);
 
@@ -167,6 +184,12 @@ List *
 qb_table_cache_rules(Oid relid)
 {
 	return get_part(relid, PART_RULES);
+}
+
+bool
+qb_table_cache_is_ordered(Oid relid)
+{
+	return get_part(qb_table_root(relid), PART_ORDERINGS) != NIL;
 }
 
 void

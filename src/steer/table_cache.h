@@ -1,6 +1,6 @@
 /*
  * table_cache.h
- *	  This backend's copy of each table's marks and plan rules.
+ *	  This backend's copy of each table's marks, plan rules and orderings.
  *
  * The lists belong to the cache.  They last until the next catalog access or
  * lock acquisition, either of which may process an invalidation.
@@ -17,5 +17,8 @@ extern List *qb_table_cache_marks(Oid relid);
 
 /* The plan rules (QbPlanRule) anchored on the relation's root. */
 extern List *qb_table_cache_rules(Oid relid);
+
+/* Has the relation's root an active ordering? */
+extern bool qb_table_cache_is_ordered(Oid relid);
 
 #endif /* QB_STEER_TABLE_CACHE_H */

@@ -129,19 +129,21 @@ for my $form (@forms)
 }
 
 # The queries that lose a row or an ability, or go back wrongly only with us.
-sub losses
+sub losses_between
 {
-	my ($how, @tried) = @_;
+	my ($plain, $tuned, $how, @tried) = @_;
 	my $list = join ', ', map { "\$\$$_\$\$" } @tried;
 
 	return sql(
 		"SELECT query, plain.can, tuned.can
 		 FROM unnest(ARRAY[$list]) query,
-			  try('plain', '$how', query) plain, try('tuned', '$how', query) tuned
+			  try('$plain', '$how', query) plain, try('$tuned', '$how', query) tuned
 		 WHERE plain.rows <> tuned.rows OR plain.rows = '{}' OR NOT tuned.can @> plain.can
 			OR ('go back' = ANY (tuned.can) AND 'retrace' <> ALL (tuned.can)
 				AND 'go back' <> ALL (plain.can))");
 }
+
+sub losses { return losses_between('plain', 'tuned', @_) }
 
 is(sql(qq{SELECT can FROM try('plain', '', '$queries[5]')}),
 	'{retrace,"go back","update items"}', 'the probe sees each ability');
@@ -202,6 +204,28 @@ sql('CREATE TABLE public.t AS SELECT id AS a FROM items',
 like(sql('EXPLAIN SELECT * FROM t WHERE a = 1'), qr/Bitmap/, 'a plan rule leads to a bitmap');
 is( sql('BEGIN', 'DECLARE c CURSOR FOR SELECT * FROM t WHERE a = 1', 'MOVE ALL c', 'FETCH PRIOR c'),
 	1, 'but not for a cursor');
+
+# An ordering changes what the user's own indexes cost.
+my @affected = (
+	'SELECT id FROM items WHERE shelf < 30 ORDER BY id',
+	'SELECT id FROM items WHERE id < 900',
+	'SELECT id FROM items WHERE shelf < 9',
+	'SELECT id FROM items ORDER BY shelf');
+for my $schema (qw(before moved))
+{
+	sql("CREATE SCHEMA $schema; SET search_path = $schema",
+		'CREATE TABLE items AS SELECT n AS id, hashint4(n) & 127 AS shelf, md5(n::text) AS note
+		 FROM generate_series(1, 20000) n',
+		'ALTER TABLE items ADD PRIMARY KEY (id)',
+		'CREATE INDEX by_shelf ON items (shelf)',
+		'CREATE TABLE parts (id int)',
+		$schema eq 'moved' ? 'CLUSTER items USING by_shelf' : (),
+		'ANALYZE items');
+}
+isnt(losses_between('before', 'moved', 'OPEN', @affected), '', 'moving rows can cost abilities');
+sql(    "COMMENT ON SCHEMA query_booster IS 'query_booster v1 ledger origin=0\n"
+	  . "active ordering id=92 name=fb3fc79f414b9826 definition=(shelf)'");    # of "moved.items"
+is(losses_between('before', 'moved', 'OPEN', @affected), '', 'but not if we moved them');
 
 # On a scan by the policy's condition, the server could not tell the row.
 is( sql(
