@@ -27,7 +27,7 @@ sub by_region
 {
 	my ($label, $total, $order) = @_;
 
-	return "SELECT md5(md5(region)) AS $label, $total
+	return "SELECT initcap(upper(region)) AS $label, $total
 			FROM orders JOIN customers ON id = customer GROUP BY 1 ORDER BY $order";
 }
 
