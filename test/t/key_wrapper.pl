@@ -156,7 +156,7 @@ subtest 'what is not safe' => sub {
 	set_config($node, 'query_booster.mode' => 'recommend');
 	my @ids = (100, released_index('keys', 'partial', "(id) WHERE key = 'sk_live_77'", ' by_person'));
 
-	if (sql("SELECT count(*) > 0 FROM pg_collation WHERE collprovider = 'i'") eq 't')
+	if (sql("SELECT count(*) > 0 FROM pg_collation WHERE collname = 'und-x-icu'") eq 't')
 	{
 		sql("CREATE EXTENSION pg_trgm;
 			 CREATE COLLATION blind (provider = icu, locale = 'und-u-ks-level1', deterministic = false);
@@ -171,6 +171,8 @@ subtest 'what is not safe' => sub {
 	is(sql("SELECT indexname FROM pg_indexes WHERE tablename = 'keys'; SELECT stxname FROM pg_statistic_ext"),
 		'', 'from the catalog');
 	unlike($notices . slurp_file($node->logfile, $offset), qr/sk_live/, 'unquoted');
+	unlike(sql('SELECT * FROM query_booster.optimizations(); SELECT * FROM query_booster.history()'),
+		qr/sk_live/, 'and unlisted');
 };
 
 subtest 'without the library' => sub {
