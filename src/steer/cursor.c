@@ -17,6 +17,7 @@
 
 #include "access/genam.h"
 #include "access/nbtree.h"
+#include "catalog/namespace.h"
 #include "catalog/pg_am.h"
 #include "executor/executor.h"
 #include "nodes/makefuncs.h"
@@ -60,6 +61,25 @@ qb_cursor_depends_on_plan(const Query *query, int cursor_options)
 		return false;
 	return (cursor_options & (CURSOR_OPT_FAST_PLAN | CURSOR_OPT_SCROLL)) ||
 		   !(cursor_options & (CURSOR_OPT_PARALLEL_OK | CURSOR_OPT_NO_SCROLL));
+}
+
+/* It sets this path, and numbers its cursors. */
+bool
+qb_cursor_is_from_fdw(const char *source)
+{
+	static const char start[] = "DECLARE c";
+	static const char end[] = " CURSOR FOR\n";
+	size_t digits;
+
+	if (strcmp(namespace_search_path, "pg_catalog") != 0)
+		return false;
+	if (source == NULL)
+		return true;
+	if (strncmp(source, start, strlen(start)) != 0)
+		return false;
+	source += strlen(start);
+	digits = strspn(source, "0123456789");
+	return digits > 0 && strncmp(source + digits, end, strlen(end)) == 0;
 }
 
 /*

@@ -20,6 +20,12 @@ typedef struct QbAbilities
 /* Might a plan made with these options decide what some cursor can do? */
 extern bool qb_cursor_depends_on_plan(const Query *query, int cursor_options);
 
+/*
+ * Is postgres_fdw declaring it?  Pass NULL for a recorded query, whose text
+ * has lost its DECLARE.
+ */
+extern bool qb_cursor_is_from_fdw(const char *source);
+
 extern QbAbilities qb_cursor_abilities(PlannedStmt *plan, int cursor_options);
 
 /* Can it do all that the other can? */

@@ -61,6 +61,10 @@ run_planner(QbPlanning *planning, Query *query, QbReach reach)
 	if (planning->is_cursor &&
 		(planning->is_steered || planning->is_reordered))
 		run.abilities = qb_cursor_abilities(run.plan, planning->options);
+	if (planning->only_rewinds)
+		run.abilities =
+			(QbAbilities){.moves_backward = run.abilities.moves_backward,
+						  .is_complete = run.abilities.moves_backward};
 	return run;
 }
 

@@ -32,6 +32,7 @@ typedef struct QbPlanning
 	int options;
 	ParamListInfo params;
 	bool may_be_cached; /* as a generic plan, if it has parameters */
+	bool only_rewinds;	/* if a cursor, it asks no more of its plan */
 	const char *rule;	/* its settings, or NULL */
 	int rule_id;
 

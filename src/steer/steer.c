@@ -33,6 +33,7 @@
 typedef struct Request
 {
 	const char *source;
+	bool is_replay;
 	uint64 shape;
 	StringInfo remarks; /* for EXPLAIN */
 } Request;
@@ -305,6 +306,12 @@ steer_planner(Query *query, const char *source, int cursor_options,
 	else
 		find_rule((Node *) query, &planning);
 
+	/* Before version 15, postgres_fdw moves back to the start to scan again.
+	 */
+	planning.only_rewinds =
+		(cursor_options & CURSOR_OPT_FAST_PLAN) != 0 && source != NULL &&
+		qb_cursor_is_from_fdw(request && request->is_replay ? NULL : source);
+
 	current_planning = &planning;
 	PG_TRY();
 	{
@@ -364,7 +371,7 @@ PlannedStmt *
 qb_steer_plan(const QbLayout *layout, uint64 shape, Query *query,
 			  const char *source, int cursor_options, ParamListInfo params)
 {
-	Request request = {.source = source, .shape = shape};
+	Request request = {.source = source, .is_replay = true, .shape = shape};
 	const QbLayout *previous = qb_steer_use(layout);
 	PlannedStmt *plan;
 

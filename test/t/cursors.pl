@@ -166,6 +166,12 @@ like(
 	qr/\ASeq Scan.*held back, to keep what the cursor can do/s,
 	'EXPLAIN says why a cursor gets no index');
 
+is( sql('SET search_path = pg_catalog', 'BEGIN',
+		"DECLARE c1 CURSOR FOR\nSELECT id FROM tuned.items WHERE tags @> ARRAY[7]",
+		'MOVE ALL c1', 'MOVE BACKWARD ALL IN c1', 'FETCH c1',
+		q{SELECT pg_stat_get_xact_numscans('tuned.qb_3'::regclass)}),
+	"7\n1", 'a cursor of postgres_fdw uses the index, and can start again');
+
 sub scans_by
 {
 	my ($statement) = @_;
