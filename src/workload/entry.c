@@ -173,8 +173,9 @@ qb_entry_read(const QbBucket *bucket, const QbEntry *entry, TimestampTz now)
 	return statement;
 }
 
-bool
-qb_entry_rolls(const QbEntry *entry, double elapsed_ms, TimestampTz now)
+/* Should a call that took this long displace an exemplar? */
+static bool
+rolls(const QbEntry *entry, double elapsed_ms, TimestampTz now)
 {
 	int slowest = qb_bucket_slowest_exemplar(entry);
 
@@ -183,12 +184,23 @@ qb_entry_rolls(const QbEntry *entry, double elapsed_ms, TimestampTz now)
 		   elapsed_ms > entry->exemplars[slowest].elapsed_ms;
 }
 
+bool
+qb_entry_wants_exemplar(const QbEntry *entry, double elapsed_ms,
+						TimestampTz now)
+{
+	/* A statement that reads no table has no constants worth comparing. */
+	if (entry->patterns.length == 0)
+		return entry->exemplar_count == 0;
+	return entry->exemplar_count < QB_MAX_EXEMPLARS ||
+		   rolls(entry, elapsed_ms, now);
+}
+
 int
 qb_entry_exemplar_place(const QbEntry *entry, uint64 constants,
 						double elapsed_ms, TimestampTz now)
 {
 	int slowest = qb_bucket_slowest_exemplar(entry);
-	bool wanted = qb_entry_rolls(entry, elapsed_ms, now);
+	bool wanted = rolls(entry, elapsed_ms, now);
 
 	/* The same constants again can only freshen the settings. */
 	for (int i = 0; i < entry->exemplar_count; i++)

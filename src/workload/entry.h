@@ -27,9 +27,9 @@ extern bool qb_entry_note_failure(QbBucket *bucket, QbEntry *entry,
 extern void qb_entry_add_failure(QbBucket *bucket, QbEntry *entry,
 								 const QbStatement *failure);
 
-/* Should a call that took this long displace an exemplar? */
-extern bool qb_entry_rolls(const QbEntry *entry, double elapsed_ms,
-						   TimestampTz now);
+/* Might it take an exemplar from a call that took this long? */
+extern bool qb_entry_wants_exemplar(const QbEntry *entry, double elapsed_ms,
+									TimestampTz now);
 
 /* The index at which such an exemplar would be kept, or -1. */
 extern int qb_entry_exemplar_place(const QbEntry *entry, uint64 constants,

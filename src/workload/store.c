@@ -72,8 +72,7 @@ qb_store_needs(const QbStatementKey *key, double elapsed_ms, TimestampTz now)
 	QbStoreNeeds needs = {.query = entry == NULL,
 						  .exemplar =
 							  entry == NULL ||
-							  entry->exemplar_count < QB_MAX_EXEMPLARS ||
-							  qb_entry_rolls(entry, elapsed_ms, now)};
+							  qb_entry_wants_exemplar(entry, elapsed_ms, now)};
 
 	unlock_bucket(bucket);
 	return needs;
