@@ -87,6 +87,9 @@
 #define QB_PATH_ENABLE(path) ((path)->disabled_nodes = 0)
 #endif
 
+/* Since 18 pg_trgm folds case by the default collation, not by LC_CTYPE. */
+#define QB_TRIGRAMS_FOLD_BY_COLLATION (PG_VERSION_NUM >= 180000)
+
 /* 16 exported find_option().  This one takes lower-case names only. */
 #if PG_VERSION_NUM < 160000
 static inline struct config_generic *

@@ -26,7 +26,6 @@
 #include "utils/syscache.h"
 
 #include "base/compat.h"
-#include "steer/compat_planner.h"
 #include "steer/folding.h"
 
 #define KELVIN_SIGN 0x212A
