@@ -12,6 +12,7 @@
 #include "access/xact.h"
 #include "catalog/pg_authid.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_namespace.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parser.h"
@@ -23,7 +24,6 @@
 #include "utils/rls.h"
 #include "utils/syscache.h"
 
-#include "api/compat_secret.h"
 #include "api/constants.h"
 #include "api/listing.h"
 #include "base/attempt.h"
@@ -46,7 +46,8 @@ may_read(Oid relid)
 	return OidIsValid(schema) &&
 		   pg_class_aclcheck_ext(relid, GetUserId(), ACL_SELECT,
 								 &is_missing) == ACLCHECK_OK &&
-		   qb_schema_aclcheck(schema, GetUserId(), ACL_USAGE) == ACLCHECK_OK &&
+		   object_aclcheck(NamespaceRelationId, schema, GetUserId(),
+						   ACL_USAGE) == ACLCHECK_OK &&
 		   check_enable_rls(relid, InvalidOid, true) != RLS_ENABLED;
 }
 

@@ -70,6 +70,13 @@
 #define member_can_set_role is_member_of_role
 #endif
 
+/* 16 folded the checks on schemas and much else into one function. */
+#if PG_VERSION_NUM < 160000
+#define object_aclcheck(catalog, schema, role, mode)                          \
+	(StaticAssertExpr((catalog) == NamespaceRelationId, "only schemas"),      \
+	 pg_namespace_aclcheck(schema, role, mode))
+#endif
+
 /*
  * The planner and EXPLAIN
  */

@@ -30,7 +30,6 @@
 #include "base/settings.h"
 #include "capture/call.h"
 #include "capture/capture.h"
-#include "capture/compat_secret.h"
 #include "capture/count.h"
 #include "capture/failure.h"
 #include "capture/origin.h"
@@ -275,7 +274,8 @@ path_is_kept(const Run *run)
 {
 	if (run->search_path == namespace_search_path)
 		return true;
-	for (const GucStack *saved = qb_find_setting("search_path")->stack;
+	for (const GucStack *saved =
+			 find_option("search_path", false, true, DEBUG5)->stack;
 		 saved != NULL; saved = saved->prev)
 	{
 		if (saved->prior.val.stringval == run->search_path)
