@@ -7,10 +7,9 @@
  * cursor, or from the moment that it proves slow.  It is recorded as soon as
  * it has produced its last row, while its parameters are sure to be valid.
  *
- * A call that fails or is cancelled is recorded as its error passes,
- *unchanged, on the way out.  An error context callback would not do: it is
- *also called for notices, for errors that a function inside the statement goes
- *on to handle, and however deep the stack is.
+ * A call that fails or is cancelled is recorded as its error passes on the way
+ * out.  An error context callback would not do: it is also called for notices,
+ * and for errors that a function inside the statement goes on to handle.
  */
 #include "postgres.h"
 
@@ -23,6 +22,7 @@
 #include "miscadmin.h"
 #include "parser/analyze.h"
 #include "tcop/pquery.h"
+#include "tcop/tcopprot.h"
 #include "tcop/utility.h"
 
 #include "base/compat.h"
@@ -83,11 +83,26 @@ switched_on(void)
 		   !IsParallelWorker();
 }
 
+/*
+ * The server's walkers and output functions raise at the end of the stack, so
+ * they get half of it.  Only replacing the stack's base tells where that is.
+ */
+static bool
+has_stack_to_spare(void)
+{
+	pg_stack_base_t base = set_stack_base();
+	ptrdiff_t used = base - set_stack_base();
+
+	restore_stack_base(base);
+	return Max(used, -used) / 1024 < max_stack_depth / 2;
+}
+
 /* The others, but for the one that takes a catalog. */
 static bool
 may_record(void)
 {
-	return !creating_extension && !IsBinaryUpgrade && IsTransactionState();
+	return !creating_extension && !IsBinaryUpgrade && IsTransactionState() &&
+		   has_stack_to_spare();
 }
 
 static bool
@@ -358,12 +373,23 @@ record_failure(const Run *run, int sqlstate)
 static pg_noinline void
 after_error(const Run *run)
 {
+	static TimestampTz unfinished_in = 0;
+	TimestampTz statement = GetCurrentStatementStartTimestamp();
 	int sqlstate = geterrcode();
+
+	/*
+	 * Should this raise after all, as for want of memory, the calls around
+	 * this one must not try again: the server panics at a few nested errors.
+	 */
+	if (unfinished_in == statement)
+		return;
+	unfinished_in = statement;
 
 	if (sqlstate == ERRCODE_QUERY_CANCELED)
 		record_cancellation(run);
 	else
 		record_failure(run, sqlstate);
+	unfinished_in = 0;
 }
 
 static inline void

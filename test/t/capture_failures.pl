@@ -95,6 +95,34 @@ is(filters(failures(qr/in_partition/)), 'parted()', 'under the root of a partiti
 is(code_of(qr/\b$_\b/), '', "not a failure: $_") for qw(handled warned);
 is(code_of(qr/deep/), '54001', 'the end of the stack');
 
+# Printing this variable takes more stack than a few levels give back.
+run(<<'SQL');
+CREATE FUNCTION carries(q tsquery) RETURNS int LANGUAGE plpgsql
+AS $$ BEGIN RETURN (SELECT carries(q) laden FROM t WHERE id = 1); END $$;
+CREATE FUNCTION turns_back(q tsquery) RETURNS int LANGUAGE plpgsql AS $$
+DECLARE depth int;
+BEGIN
+	BEGIN
+		depth := turns_back(q);
+	EXCEPTION WHEN statement_too_complex THEN
+		RETURN 0;
+	END;
+	IF depth = 20 THEN
+		BEGIN
+			PERFORM FROM t WHERE id = 1 AND q IS NOT NULL;
+		EXCEPTION WHEN statement_too_complex THEN
+			RAISE 'recording raised';
+		END;
+	END IF;
+	RETURN depth + 1;
+END $$;
+SQL
+my $nested = q{(repeat('a|', 1000) || 'a')::tsquery};
+like(errors_of("SELECT carries($nested)"),
+	qr/ERROR:  stack depth limit exceeded/, 'recording adds no error to that one');
+is(code_of(qr/laden/), '54001', 'which is recorded further up');
+is(errors_of("SELECT turns_back($nested)"), '', 'nor one to a call that works near the end of the stack');
+
 my %recorded = (
 	P0001 => 1, XX000 => 1, 53100 => 1, 42501 => 1,
 	53200 => 0, 40001 => 0, '40P01' => 0, '55P03' => 0);
