@@ -10,9 +10,12 @@
 
 #include "access/htup_details.h"
 #include "access/transam.h"
+#include "catalog/pg_cast.h"
 #include "catalog/pg_operator.h"
 #include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
 #include "tcop/tcopprot.h"
+#include "utils/builtins.h"
 #include "utils/catcache.h"
 #include "utils/fmgrprotos.h"
 #include "utils/syscache.h"
@@ -78,25 +81,36 @@ is_search_operator(Oid operator)
 	return found;
 }
 
+/*
+ * A plan has no trace of a call that was folded into a constant.  So it is
+ * asked only about a name that a built-in operator has too.
+ */
 static bool
 uses_own_operator(const PlannedStmt *plan, const char *name)
 {
 	CatCList *operators =
 		SearchSysCacheList1(OPERNAMENSP, CStringGetDatum(name));
-	bool found = false;
+	bool is_built_in = false;
+	bool is_own = false;
+	bool is_planned = false;
 
-	for (int i = 0; i < operators->n_members && !found; i++)
+	for (int i = 0; i < operators->n_members; i++)
 	{
 		Form_pg_operator form =
 			(Form_pg_operator) GETSTRUCT(&operators->members[i]->tuple);
 
-		found = form->oprcode >= FirstNormalObjectId &&
-				depends_on_function(plan, form->oprcode) &&
-				!is_search_operator(form->oid) &&
-				!is_search_operator(form->oprnegate);
+		if (form->oprcode < FirstNormalObjectId)
+			is_built_in = true;
+		else if (!is_search_operator(form->oid) &&
+				 !is_search_operator(form->oprcom) &&
+				 !is_search_operator(form->oprnegate))
+		{
+			is_own = true;
+			is_planned |= depends_on_function(plan, form->oprcode);
+		}
 	}
 	ReleaseSysCacheList(operators);
-	return found;
+	return is_built_in ? is_planned : is_own;
 }
 
 /* Is one of the text's operators only a way to call a user's function? */
@@ -105,9 +119,6 @@ calls_through_operator(const PlannedStmt *plan, const char *text)
 {
 	QbTokenizer tokens;
 	const QbToken *token = &tokens.token;
-
-	if (plan->invalItems == NIL)
-		return false;
 
 	qb_token_begin(&tokens, text, 0, 0);
 	while (token->kind != QB_TOKEN_END)
@@ -128,6 +139,58 @@ calls_through_operator(const PlannedStmt *plan, const char *text)
 			return true;
 	}
 	return false;
+}
+
+/* Is the type named after AS or a colon, or after a schema? */
+static bool
+names_type(const char *text, Oid type)
+{
+	HeapTuple tuple = SearchSysCache1(TYPEOID, ObjectIdGetDatum(type));
+	QbTokenizer tokens;
+	const QbToken *token = &tokens.token;
+	char name[NAMEDATALEN];
+	bool may_follow = false;
+	bool found = false;
+
+	if (!HeapTupleIsValid(tuple))
+		return false;
+	for (qb_token_begin(&tokens, text, 0, 0);
+		 token->kind != QB_TOKEN_END && !found; qb_token_next(&tokens))
+	{
+		found =
+			may_follow && qb_token_name(token, name) &&
+			namestrcmp(&((Form_pg_type) GETSTRUCT(tuple))->typname, name) == 0;
+		may_follow = qb_token_is_word(token, "as") ||
+					 qb_token_is_symbol(token, ':') ||
+					 qb_token_is_symbol(token, '.');
+	}
+	ReleaseSysCache(tuple);
+	return found;
+}
+
+/* May a cast in the text pass a string to a user's function? */
+static bool
+calls_through_cast(const char *text)
+{
+	static const Oid strings[] = {TEXTOID, VARCHAROID, BYTEAOID};
+	bool found = false;
+
+	for (size_t s = 0; s < lengthof(strings); s++)
+	{
+		CatCList *casts = SearchSysCacheList1(CASTSOURCETARGET,
+											  ObjectIdGetDatum(strings[s]));
+
+		for (int i = 0; i < casts->n_members && !found; i++)
+		{
+			Form_pg_cast cast =
+				(Form_pg_cast) GETSTRUCT(&casts->members[i]->tuple);
+
+			found = cast->castfunc >= FirstNormalObjectId &&
+					names_type(text, cast->casttarget);
+		}
+		ReleaseSysCacheList(casts);
+	}
+	return found;
 }
 
 /*
@@ -174,5 +237,6 @@ qb_origin_is_secret(const QbCall *call, const QbExemplar *exemplar,
 		!in_plain_block())
 		return true;
 	return qb_secrecy_applies(exemplar, is_overloaded) ||
-		   calls_through_operator(call->query->plannedstmt, exemplar->text);
+		   calls_through_operator(call->query->plannedstmt, exemplar->text) ||
+		   calls_through_cast(exemplar->text);
 }

@@ -31,6 +31,10 @@ CREATE TABLE u (id int, s text);
 CREATE FUNCTION mine(text, text) RETURNS bool LANGUAGE sql IMMUTABLE RETURN $1 = $2;
 CREATE FUNCTION lpad(text, text, text) RETURNS text LANGUAGE sql IMMUTABLE RETURN $1;
 CREATE OPERATOR === (function = mine, leftarg = text, rightarg = text);
+CREATE TYPE hashed AS (hash text);
+CREATE FUNCTION to_hashed(text) RETURNS hashed LANGUAGE plpgsql IMMUTABLE AS 'BEGIN RETURN ROW(md5($1)); END';
+CREATE CAST (text AS hashed) WITH FUNCTION to_hashed;
+CREATE OPERATOR ### (function = to_hashed, rightarg = text);
 CREATE FUNCTION login(pw text) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE copy text := pw;
 BEGIN
@@ -94,6 +98,9 @@ SELECT 1 FROM t WHERE mine(s, 'SECRET_inlined');
 SELECT 1 FROM t WHERE s = ('SECRET_field'::text).md5;
 SELECT 1 FROM t WHERE s = lpad(s, 'SECRET_overload', s);
 SELECT 1 FROM t WHERE s === 'SECRET_operator';
+SELECT 1 FROM t WHERE ROW(s)::record = ### 'SECRET_constant_operator';
+SELECT 1 FROM t WHERE ROW(s)::record = 'SECRET_cast'::text::hashed;
+SELECT 1 FROM t WHERE ROW(s)::record = CAST(lower('SECRET_qualified_cast') AS public."hashed");
 SELECT 1 FROM t WHERE s = md5((SELECT max(s) FROM u WHERE s = 'SECRET_subquery'));
 SELECT DISTINCT ON (a) md5(k) FROM t, lower('SECRET_from') k;
 WITH key AS (SELECT 'SECRET_with' k) SELECT pgp_sym_encrypt(s, k) FROM t, key WHERE id = 1;
