@@ -147,6 +147,21 @@ read_part(FILE *file, uint32 version, StringInfo contents)
 	return NULL;
 }
 
+bool
+qb_statefile_has_version(const char *name, uint32 version)
+{
+	FILE *file = AllocateFile(psprintf(FOLDER "/%s", name), PG_BINARY_R);
+	FileHeader header;
+	bool matches;
+
+	if (file == NULL)
+		return false;
+	matches = fread(&header, sizeof(header), 1, file) == 1 &&
+			  pg_ntoh32(header.version) == version;
+	FreeFile(file);
+	return matches;
+}
+
 StringInfo
 qb_statefile_read(const char *name, uint32 version)
 {

@@ -29,6 +29,9 @@ extern bool qb_statefile_append(const char *name, uint32 version,
  */
 extern StringInfo qb_statefile_read(const char *name, uint32 version);
 
+/* For a file that may have one of several versions. */
+extern bool qb_statefile_has_version(const char *name, uint32 version);
+
 extern void qb_statefile_remove(const char *name);
 
 /* Remove what an unfinished write left, and a copy that was set aside. */

@@ -204,13 +204,23 @@ seems_to_show_values(const char *definition)
 }
 
 static bool
-scrub_by_guess(QbRegistry *journal)
+must_go(QbMultimap *asked, Oid relid, QbKind kind, const char *definition)
 {
+	return OidIsValid(MyDatabaseId)
+			   ? shows_values(asked, relid, kind, definition)
+			   : seems_to_show_values(definition);
+}
+
+/* For a journal that no job is going to load. */
+static bool
+scrub_unloaded(QbRegistry *journal)
+{
+	QbMultimap *asked = qb_multimap_create();
 	bool changed = false;
 
 	foreach_ptr(QbOptimization, record, list_copy(journal->optimizations))
 	{
-		if (!seems_to_show_values(record->definition))
+		if (!must_go(asked, record->relid, record->kind, record->definition))
 			continue;
 		clear_definition(record);
 		if (record->state == QB_STATE_RECOMMENDED)
@@ -220,12 +230,18 @@ scrub_by_guess(QbRegistry *journal)
 	}
 	foreach_ptr(QbEvent, event, journal->events)
 	{
-		if (!seems_to_show_values(event->definition))
+		if (!must_go(asked, event->relid, event->kind, event->definition))
 			continue;
 		event->definition = without_values(event->definition);
 		changed = true;
 	}
 	return changed;
+}
+
+void
+qb_scrub_idle_journal(void)
+{
+	qb_journal_edit(MyDatabaseId, scrub_unloaded);
 }
 
 void
@@ -247,7 +263,7 @@ qb_scrub_files(void)
 	{
 		qb_findings_scrub(database);
 		if (no_worker_comes)
-			qb_journal_edit(database, scrub_by_guess);
+			qb_journal_edit(database, scrub_unloaded);
 		qb_statefile_remove_copies(psprintf("%u.journal", database));
 	}
 	MemoryContextSwitchTo(caller);

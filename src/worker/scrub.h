@@ -13,4 +13,7 @@ extern void qb_scrub_files(void);
 /* Before the registry is saved, outside any transaction. */
 extern void qb_scrub_journal(QbCycle *cycle);
 
+/* The same where tuning is off, and so no registry is loaded. */
+extern void qb_scrub_idle_journal(void);
+
 #endif /* QB_WORKER_SCRUB_H */

@@ -10,7 +10,10 @@
 #include "workload/statement.h"
 
 /* Raise it with any change to the encoding. */
-#define QB_ENCODING_VERSION 1
+#define QB_ENCODING_VERSION 2
+
+/* The same encoding, but of every value, secret or not. */
+#define QB_UNREDACTED_VERSION 1
 
 extern void qb_encode_exemplar(StringInfo buffer, const QbExemplar *exemplar);
 extern QbExemplar *qb_decode_exemplar(StringInfo buffer);

@@ -424,7 +424,7 @@ read_statement(Importer *importer, const QbField *object)
 	assign_role(importer, statement,
 				qb_document_string(qb_document_member(object, "role"),
 								   MAX_NAME_BYTES));
-	(void) qb_redact_statement(statement);
+	qb_redact_statement(statement);
 
 	return qb_statement_touches(statement, InvalidOid) ? NULL : statement;
 }

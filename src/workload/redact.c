@@ -14,6 +14,7 @@
 #include "base/compat.h"
 #include "workload/redact.h"
 #include "workload/secrecy.h"
+#include "workload/shape.h"
 
 typedef struct Redactor
 {
@@ -408,27 +409,29 @@ qb_redact_text(QbExemplar *exemplar, bool reads_tables)
 	return redactor.params;
 }
 
-bool
+/* Capture put parameters in the place of their names, so the shapes differ. */
+void
+qb_redact_mark_variables(QbStatement *statement)
+{
+	foreach_ptr(QbExemplar, exemplar, statement->exemplars)
+		exemplar->secret |=
+			exemplar->params != NIL &&
+			qb_shape_of(exemplar->text, 0, 0) != statement->key.shape;
+}
+
+void
 qb_redact_statement(QbStatement *statement)
 {
-	bool changed = false;
-
 	foreach_ptr(QbExemplar, exemplar, statement->exemplars)
 	{
-		const char *given = exemplar->text;
 		Bitmapset *used = qb_redact_text(exemplar, statement->patterns != NIL);
 		int number = 0;
 
 		foreach_ptr(QbParam, param, exemplar->params)
 		{
-			if (!bms_is_member(++number, used) && param->value != NULL)
-			{
+			if (!bms_is_member(++number, used))
 				param->value = NULL;
-				changed = true;
-			}
 		}
-		exemplar->secret = qb_secrecy_applies(exemplar, NULL);
-		changed |= exemplar->secret || strcmp(given, exemplar->text) != 0;
+		exemplar->secret |= qb_secrecy_applies(exemplar, NULL);
 	}
-	return changed;
 }

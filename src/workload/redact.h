@@ -15,9 +15,11 @@ extern Bitmapset *qb_redact_text(QbExemplar *exemplar, bool reads_tables);
 
 /*
  * For a statement from a file or a document, which an earlier version may have
- * written: redact its exemplars, and mark those that are secret.  Returns
- * whether that changed anything.
+ * written: redact its exemplars, and mark those that are secret.
  */
-extern bool qb_redact_statement(QbStatement *statement);
+extern void qb_redact_statement(QbStatement *statement);
+
+/* Mark as secret the unredacted exemplars that hold a function's variables. */
+extern void qb_redact_mark_variables(QbStatement *statement);
 
 #endif /* QB_WORKLOAD_REDACT_H */

@@ -404,21 +404,27 @@ load_workload(void)
 {
 	MemoryContext scratch = new_scratch_context();
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	bool is_unredacted =
+		qb_statefile_has_version(WORKLOAD_FILE, QB_UNREDACTED_VERSION);
 	StringInfo contents =
-		qb_statefile_read(WORKLOAD_FILE, QB_ENCODING_VERSION);
-	bool holds_too_much = false;
+		qb_statefile_read(WORKLOAD_FILE, is_unredacted ? QB_UNREDACTED_VERSION
+													   : QB_ENCODING_VERSION);
 
 	while (contents != NULL && contents->cursor < contents->len)
 	{
 		QbStatement *statement = qb_decode_statement(contents);
 
-		holds_too_much |= qb_redact_statement(statement);
+		if (is_unredacted)
+		{
+			qb_redact_mark_variables(statement);
+			qb_redact_statement(statement);
+		}
 		qb_store_put(statement);
 	}
 	take_unsaved();
 
 	/* Version 0.1 saved every value.  It is better lost than left there. */
-	if (holds_too_much && !save_workload())
+	if (is_unredacted && !save_workload())
 		qb_statefile_remove(WORKLOAD_FILE);
 	qb_statefile_remove_copies(WORKLOAD_FILE);
 	store->saved_constants = contents != NULL || qb_save_constants;

@@ -67,6 +67,18 @@ my $history = 'SELECT at, id, state, reason FROM query_booster.history() LIMIT 1
 my $before = run($history);
 is(scalar split(/\n/, $before), 16, 'the history is whole');
 
+# Version 0.1 saved a function's variables as it does those of a block.
+set_config($node, 'query_booster.mode' => 'recommend');
+run(q{DO $$ DECLARE k text := 'SECRET_variable'; BEGIN PERFORM FROM logins WHERE token = k; END $$});
+$node->stop;
+is(on_disk('SECRET'), 'variable', 'a file holds a variable');
+open my $saved, '+<:raw', "$folder/workload" or BAIL_OUT("open: $!");
+seek $saved, 4, 0;
+print {$saved} pack 'N', 1;
+close $saved or BAIL_OUT("close: $!");
+$node->start;
+is(on_disk('SECRET'), '', 'which goes if the file has version 1');
+
 # Where a worker comes, it judges the definitions.  No one asks for this cycle.
 stop_and_plant();
 $node->append_conf('postgresql.conf', "query_booster.mode = recommend\nquery_booster.naptime = '200ms'");
