@@ -278,6 +278,43 @@ attempt_group(Request *request, QbAttempt *attempt)
 	return succeeded;
 }
 
+/* Advise on the group, or else note that it failed or has to wait. */
+static void
+advise_or_postpone(Request *request, QbGroup *group)
+{
+	MemoryContext context = CurrentMemoryContext;
+	QbAdvice *advice = request->advice;
+	int notes = list_length(advice->notes);
+	QbAttempt attempt;
+	volatile bool has_failed = false;
+
+	request->statements = group->statements;
+	PG_TRY();
+	{
+		has_failed = !attempt_group(request, &attempt);
+	}
+	PG_CATCH();
+	{
+		/* The attempt has been rolled back already. */
+		if (geterrcode() != ERRCODE_LOCK_NOT_AVAILABLE)
+			PG_RE_THROW();
+		MemoryContextSwitchTo(context);
+		FlushErrorState();
+		advice->notes = list_truncate(advice->notes, notes);
+		advice->postponed = lappend(advice->postponed, group);
+	}
+	PG_END_TRY();
+	if (!has_failed)
+		return;
+
+	ereport(LOG, errcode(attempt.sqlstate),
+			errmsg("query_booster could not advise on table %u: %s",
+				   linitial_oid(group->tables), attempt.message));
+	foreach_ptr(QbStatement, statement, group->statements)
+		qb_outcome_note(advice, statement,
+						"advising failed; the server log has the error");
+}
+
 static void
 begin_request(Request *request, const QbRegistry *registry)
 {
@@ -305,7 +342,6 @@ qb_advise_groups(const QbRegistry *registry, List *groups,
 	foreach_ptr(QbGroup, group, groups)
 	{
 		bool has_work = false;
-		QbAttempt attempt;
 
 		foreach_oid(relid, group->tables)
 			qb_memo_revisit(request.memo, relid);
@@ -313,16 +349,8 @@ qb_advise_groups(const QbRegistry *registry, List *groups,
 			has_work = has_work || is_actionable(registry, statement);
 		qb_progress_report("advising", linitial_oid(group->tables),
 						   100.0 * done++ / list_length(groups));
-		request.statements = group->statements;
-		if (!has_work || attempt_group(&request, &attempt))
-			continue;
-
-		ereport(LOG, errcode(attempt.sqlstate),
-				errmsg("query_booster could not advise on table %u: %s",
-					   linitial_oid(group->tables), attempt.message));
-		foreach_ptr(QbStatement, statement, group->statements)
-			qb_outcome_note(request.advice, statement,
-							"advising failed; the server log has the error");
+		if (has_work)
+			advise_or_postpone(&request, group);
 	}
 	qb_memo_save(request.memo);
 	return request.advice;

@@ -12,6 +12,7 @@ typedef struct QbAdvice
 {
 	List *proposals; /* QbOptimization, most valuable first */
 	List *notes;	 /* QbNote */
+	List *postponed; /* QbGroup: those that met a lock */
 } QbAdvice;
 
 /*

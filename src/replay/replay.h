@@ -5,7 +5,7 @@
  * Everything runs as the statement's role under the exemplar's settings, and
  * leaves no trace in the workload or the server's scan counters.  All calls
  * need a transaction and a snapshot.  None raises, except when cancelled or
- *when lock_timeout, which is short in a worker, runs out.
+ * when lock_timeout, which is short in a worker, runs out.
  */
 #ifndef QB_REPLAY_REPLAY_H
 #define QB_REPLAY_REPLAY_H

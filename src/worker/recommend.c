@@ -9,6 +9,7 @@
 #include "base/compat.h"
 #include "base/progress.h"
 #include "base/settings.h"
+#include "base/table.h"
 #include "worker/links.h"
 #include "worker/ordering.h"
 #include "worker/recommend.h"
@@ -117,6 +118,20 @@ replace_notes(QbCycle *cycle, const QbMultimap *advised, List *notes)
 	MemoryContextSwitchTo(previous);
 }
 
+/* Its recommendations stand until a later cycle.  Needs a transaction. */
+static void
+postpone(QbCycle *cycle, const QbGroup *group)
+{
+	const char *table = qb_table_name(linitial_oid(group->tables));
+
+	qb_task_wake_soon(cycle);
+	if (cycle->asked && table != NULL)
+		ereport(WARNING,
+				errmsg("could not refresh the recommendations for %s: another "
+					   "session held a lock that it needed",
+					   table));
+}
+
 static void
 advise(QbCycle *cycle, void *arg)
 {
@@ -124,14 +139,16 @@ advise(QbCycle *cycle, void *arg)
 	QbMultimap *advised = qb_multimap_create();
 	QbAdvice *advice;
 
-	foreach_ptr(QbGroup, group, groups)
-		foreach_oid(relid, group->tables)
-			qb_multimap_add(advised, relid, group);
-
 	qb_progress_report("advising", InvalidOid, 0);
 	qb_step_begin();
 	advice =
 		qb_advise_groups(cycle->registry, groups, qb_ordering_is_possible);
+	foreach_ptr(QbGroup, group, advice->postponed)
+		postpone(cycle, group);
+	groups = list_difference_ptr(groups, advice->postponed);
+	foreach_ptr(QbGroup, group, groups)
+		foreach_oid(relid, group->tables)
+			qb_multimap_add(advised, relid, group);
 	replace_proposals(cycle, advised, advice->proposals);
 	replace_notes(cycle, advised, advice->notes);
 	qb_step_commit();

@@ -170,8 +170,15 @@ try_replays(void (*step)(void *arg), void *arg, bool is_last_try)
 void
 qb_task_replay(void (*step)(void *arg), void *arg)
 {
-	for (int tries = 1; !try_replays(step, arg, tries == LOCK_TRIES); tries++)
+	/* A job does not wait that long for each statement on a locked table. */
+	static int allowed = LOCK_TRIES;
+
+	for (int left = allowed; !try_replays(step, arg, left == 1); left--)
+	{
 		qb_step_sleep(LOCK_PAUSE_MS);
+		if (left == 2)
+			allowed /= 2;
+	}
 }
 
 static void

@@ -104,4 +104,28 @@ subtest 'a trial waits for a table without a snapshot' => sub {
 		'and gives no verdict without the statement');
 };
 
+subtest 'a locked table holds up no other' => sub {
+	sql('CALL query_booster.remove_all()');
+	make_table($_) for qw(locked free);
+	set_config($node, 'query_booster.mode' => 'recommend');
+	repeat($node, 3, 'SELECT * FROM locked WHERE a = 7');
+	run_cycle($node);
+	repeat($node, 3, 'SELECT * FROM free WHERE a = 7');
+
+	my $holder = $node->background_psql('postgres');
+	$holder->query_safe('BEGIN; LOCK TABLE locked');
+	like(run_cycle($node), qr/WARNING: .*locked.* held a lock/, 'run() names it');
+	$holder->query_safe('COMMIT');
+	is( sql("SELECT string_agg(table_name::text, ' ' ORDER BY table_name::text)
+			 FROM query_booster.recommendations()"),
+		'free locked',
+		'the other is advised, and it keeps its own advice');
+
+	set_config($node, 'query_booster.mode' => 'auto');
+	$holder->query_safe('BEGIN; LOCK TABLE locked');
+	like(run_cycle($node), qr/free is active/, 'the other is tuned');
+	$holder->quit;
+	like(run_cycle($node), qr/locked is active/, 'and it is once it is released');
+};
+
 done_testing();
