@@ -19,7 +19,8 @@ $node->safe_psql(
 	ALTER TABLE customers ADD PRIMARY KEY (id);
 	CREATE TABLE orders AS
 	SELECT n % 200 AS customer, n / 7.0::float8 AS fine, (n % 5)::real AS whole,
-		CASE WHEN n < 2 THEN 2e7 ELSE 1 END::real AS coarse
+		CASE WHEN n < 2 THEN 2e7 ELSE 1 END::real AS coarse,
+		CASE WHEN n < 2 THEN 2e7 + 100 * n ELSE 1 - n % 2 END::real AS close
 	FROM generate_series(0, 59999) AS n;
 	VACUUM ANALYZE});
 
@@ -33,6 +34,7 @@ sub by_region
 
 my %statements = (
 	lossy => by_region('lossy', 'sum(coarse)', '1'),
+	swapped => by_region('swapped', 'count(*)', 'sum(close)'),
 	rounded => by_region('rounded', 'sum(fine)', '2 DESC'),
 	exact => by_region('exact', 'sum(whole)', 'max(fine) DESC'));
 
@@ -42,6 +44,8 @@ run_cycle($node);
 my $rewrite = qr/^ ?SELECT/m;
 unlike(finding($node, 'suggestion', 'early_aggregate', 'lossy'),
 	$rewrite, 'grouping first is not offered if a real comes out a thousandth higher');
+unlike(finding($node, 'suggestion', 'early_aggregate', 'swapped'),
+	$rewrite, 'nor if the same rows come in another order');
 like(finding($node, 'suggestion', 'early_aggregate', 'rounded'),
 	$rewrite, 'it is if only the last digits change');
 fires_with_rewrite($node, 'early_aggregate', 'exact', $statements{exact});
