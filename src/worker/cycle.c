@@ -12,6 +12,7 @@
 #include "base/table.h"
 #include "build/reorder.h"
 #include "worker/cycle.h"
+#include "worker/failure.h"
 #include "worker/links.h"
 #include "worker/lock_room.h"
 #include "worker/ordering.h"
@@ -45,6 +46,10 @@ postpone_interrupted(QbCycle *cycle, void *arg)
 void
 qb_cycle_recover(QbCycle *cycle)
 {
+	/* Anything that follows may wait long for other transactions. */
+	if (qb_mode != QB_MODE_OFF && !qb_paused)
+		qb_failure_run(cycle);
+
 	foreach_ptr(QbOptimization, optimization, cycle->registry->optimizations)
 		if (optimization->state == QB_STATE_BUILDING ||
 			optimization->state == QB_STATE_TRIAL)

@@ -7,7 +7,10 @@
 
 #include "worker/task.h"
 
-/* Clear up after a worker that crashed or was cancelled. */
+/*
+ * Begin any job: shield the statements that have begun to fail, and clear up
+ * after a worker that crashed or was cancelled.
+ */
 extern void qb_cycle_recover(QbCycle *cycle);
 
 /* Look after what is active, advise, and try what is worth trying. */

@@ -13,9 +13,12 @@
  */
 #include "postgres.h"
 
+#include "access/transam.h"
 #include "common/hashfn.h"
 #include "libpq/pqformat.h"
 #include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/timestamp.h"
 
 #include "base/compat.h"
 #include "base/progress.h"
@@ -30,7 +33,7 @@
 typedef struct Record
 {
 	uint64 key;			  /* a hash of the statement's */
-	TimestampTz examined; /* its last_failed when it was last looked into */
+	TimestampTz examined; /* its failures until then are dealt with */
 	int own_sqlstate;	  /* an error that it raised without us, or 0 */
 } Record;
 
@@ -43,22 +46,32 @@ typedef struct Inquiry
 	/* The statement with the exemplars to go by. */
 	QbStatement evidence;
 	bool is_proven; /* they fail with the suspects and not without */
-	bool can_run;
+	bool can_run;	/* the failed call itself */
 	bool is_write;
+	bool has_plain_conditions; /* known to check no constraint */
 	QbComparer *comparer;
 } Inquiry;
 
 /* Could it come from evaluating something on a row that others filter out? */
 static bool
-plan_can_cause(int sqlstate)
+plan_can_cause(const Inquiry *inquiry)
 {
+	int sqlstate = inquiry->statement->last_sqlstate;
+
+	/* A policy refuses a new row, or there is no room for it. */
+	if (inquiry->is_write && (sqlstate == ERRCODE_INSUFFICIENT_PRIVILEGE ||
+							  sqlstate == ERRCODE_DISK_FULL))
+		return false;
+
 	switch (ERRCODE_TO_CATEGORY(sqlstate))
 	{
 		case ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION:
 			/* These two are also what a cast to a domain raises. */
-			return sqlstate == ERRCODE_CHECK_VIOLATION ||
-				   sqlstate == ERRCODE_NOT_NULL_VIOLATION;
+			return !inquiry->has_plain_conditions &&
+				   (sqlstate == ERRCODE_CHECK_VIOLATION ||
+					sqlstate == ERRCODE_NOT_NULL_VIOLATION);
 		case ERRCODE_INVALID_TRANSACTION_STATE:
+		case ERRCODE_SYSTEM_ERROR:
 		case ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION:
 		case ERRCODE_WITH_CHECK_OPTION_VIOLATION:
 			return false;
@@ -111,15 +124,41 @@ compare(const Inquiry *inquiry, List *hidden, bool plan_only)
 	return qb_task_compare(inquiry->comparer, &question);
 }
 
+static bool
+is_users_function(Oid function, void *arg)
+{
+	return function >= FirstNormalObjectId;
+}
+
+static bool
+may_check_constraint(Node *node, void *arg)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, may_check_constraint, arg, 0);
+	return IsA(node, CoerceToDomain) ||
+		   check_functions_in_node(node, is_users_function, NULL) ||
+		   expression_tree_walker(node, may_check_constraint, arg);
+}
+
 static void
-vet_failed_call(void *arg)
+vet_evidence(void *arg)
 {
 	Inquiry *inquiry = arg;
 	const QbReplay *replay = qb_replay_prepare(
 		inquiry->statement, linitial(inquiry->evidence.exemplars));
 
-	inquiry->can_run = replay->cannot_run == NULL;
+	inquiry->can_run = replay->exemplar->failed && replay->cannot_run == NULL;
 	inquiry->is_write = replay->is_write;
+	if (replay->query == NULL)
+		return;
+
+	/* The new values are computed for the same rows by any plan. */
+	if (replay->is_write)
+		replay->query->targetList = NIL;
+	inquiry->has_plain_conditions =
+		!may_check_constraint((Node *) replay->query, NULL);
 }
 
 /* Go by the failed call, if it was recorded; or else by the others. */
@@ -130,13 +169,13 @@ gather_evidence(Inquiry *inquiry)
 	QbExemplar *call = qb_statement_failed_exemplar(statement);
 
 	inquiry->evidence = *statement;
-	if (call == NULL)
-		return;
-	inquiry->evidence.exemplars = list_make1(call);
-	qb_task_replay(vet_failed_call, inquiry);
+	if (call != NULL)
+		inquiry->evidence.exemplars = list_make1(call);
+	if (inquiry->evidence.exemplars != NIL)
+		qb_task_replay(vet_evidence, inquiry);
 
 	/* Its session may have settled on a generic plan. */
-	if (call->params != NIL && !call->generic_plan)
+	if (call != NULL && call->params != NIL && !call->generic_plan)
 	{
 		QbExemplar *generic = palloc(sizeof(QbExemplar));
 
@@ -161,7 +200,7 @@ has_cause(Inquiry *inquiry)
 	/* If a write finds its rows, it failed on what it does with them. */
 	if (found->before.sqlstate != 0 || (inquiry->can_run && inquiry->is_write))
 		return false;
-	if (!plan_can_cause(statement->last_sqlstate) ||
+	if (!plan_can_cause(inquiry) ||
 		statement->last_sqlstate == inquiry->record->own_sqlstate)
 		return false;
 
@@ -231,7 +270,11 @@ examine(QbCycle *cycle, void *arg)
 					 : "new error: a live call failed with SQLSTATE %s, "
 					   "and no replay could show that it was not to blame",
 				 unpack_sql_state(statement->last_sqlstate));
+	qb_progress_stop_point("blamed");
 	qb_live_shield(cycle, culprits, statement, reason);
+
+	/* Calls have gone on failing meanwhile, but not of their own accord. */
+	inquiry->record->examined = GetCurrentTimestamp();
 }
 
 static char *
@@ -295,12 +338,12 @@ qb_failure_run(QbCycle *cycle)
 		if (statement->last_failed == 0)
 			continue;
 		record = find_record(records, statement);
-		if (record.examined != statement->last_failed)
+		if (record.examined < statement->last_failed)
 		{
 			if (!cycle->stopping &&
 				qb_task_run(cycle, examine, &inquiry) == NULL)
 			{
-				record.examined = statement->last_failed;
+				record.examined = Max(record.examined, statement->last_failed);
 				has_changed = true;
 			}
 			else

@@ -7,7 +7,10 @@
 
 #include "worker/task.h"
 
-/* Look into each failure that is new.  Called outside any transaction. */
+/*
+ * Look into each failure that is new.  What it bans is left for a sweep to
+ * drop.  Called outside any transaction.
+ */
 extern void qb_failure_run(QbCycle *cycle);
 
 /* Was its latest failure put down to a change of ours? */

@@ -74,10 +74,6 @@ discredit(QbCycle *cycle, List *optimizations, uint64 shape,
 		record_discredit(cycle, optimization, shape, reason);
 	qb_step_commit();
 	qb_registry_save_changes(cycle->registry);
-
-	foreach_ptr(QbOptimization, optimization, optimizations)
-		if (optimization->state == QB_STATE_BANNED)
-			qb_task_drop(cycle, optimization);
 }
 
 void
@@ -137,6 +133,9 @@ give_verdict(QbCycle *cycle, QbOptimization *optimization,
 	else
 		discredit(cycle, list_make1(optimization), shape,
 				  psprintf("no clear gain: %s", figures));
+
+	if (optimization->state == QB_STATE_BANNED)
+		qb_task_drop(cycle, optimization);
 }
 
 /* Was it published just now, and does the statement's plan depend on it? */

@@ -17,7 +17,7 @@ extern bool qb_live_judge(QbCycle *cycle, const QbStatement *statement,
 
 /*
  * Keep the optimizations out of the statement's plan, all at once.  One that
- * serves nothing else is banned.
+ * serves nothing else is banned, but not dropped, since that may wait.
  */
 extern void qb_live_shield(QbCycle *cycle, List *optimizations,
 						   const QbStatement *statement, const char *reason);

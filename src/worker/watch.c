@@ -14,7 +14,6 @@
 #include "base/compat.h"
 #include "base/progress.h"
 #include "base/settings.h"
-#include "worker/failure.h"
 #include "worker/links.h"
 #include "worker/live.h"
 #include "worker/renew.h"
@@ -234,7 +233,6 @@ is_of_interest(const QbCycle *cycle, const QbStatement *statement)
 void
 qb_watch_run(QbCycle *cycle)
 {
-	qb_failure_run(cycle);
 	foreach_ptr(QbStatement, statement, cycle->statements)
 	{
 		QbTrack *track = qb_registry_track(cycle->registry, &statement->key);

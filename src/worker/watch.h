@@ -7,7 +7,7 @@
 
 #include "worker/task.h"
 
-/* Check the statements that have run, or failed, since their last readings. */
+/* Check the statements that have run since their last readings. */
 extern void qb_watch_run(QbCycle *cycle);
 
 /* At the end of a cycle. */

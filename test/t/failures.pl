@@ -57,7 +57,11 @@ unlike(history(), qr/shielded|banned/, 'those change nothing');
 unlike(run_cycle($node), qr/watching/, 'and are looked into only once');
 
 ok(!works($ours{$_}), "$_ fails with the index") for sort keys %ours;
+stop_at($node, 'blamed');
 set_config($node, 'query_booster.naptime' => '1s');
+wait_for_stop_point($node, 'blamed');
+ok(!works($ours{$_}), "$_ fails until it is shielded") for sort keys %ours;
+resume($node);
 wait_until($node,
 	'SELECT max(cardinality(shields)) = 3 FROM query_booster.optimizations()');
 set_config($node, 'query_booster.naptime' => '1h');
@@ -75,6 +79,60 @@ subtest 'and is not put at risk again' => sub {
 	run_cycle($node);
 	like(history(), qr/would get an untested plan/, 'another index is tried');
 	unlike(sql("EXPLAIN $statement"), qr/Scan.* qb_/, 'but kept from it');
+};
+
+subtest 'a write that is refused is not held against its index' => sub {
+	sql('CALL query_booster.remove_all()',
+		'CREATE TABLE account AS SELECT n * 7919 % 50000 AS id, 5 AS balance
+		 FROM generate_series(1, 50000) n',
+		'ALTER TABLE account ADD CHECK (balance >= 0), ALTER balance SET NOT NULL,
+		 ENABLE ROW LEVEL SECURITY',
+		'CREATE POLICY modest ON account USING (true) WITH CHECK (coalesce(balance, 0) < 100)',
+		'CREATE ROLE teller',
+		'GRANT ALL ON account TO teller',
+		'VACUUM ANALYZE account');
+	my $update = sub { "SET ROLE teller; UPDATE account SET balance = $_[0] + 0 WHERE id = 7" };
+
+	repeat($node, 5, $update->(1));
+	like(run_cycle($node), qr/account is active/, 'it has one');
+	for my $balance (-1, 'NULL', 100)
+	{
+		ok(!works($update->($balance)), "a balance of $balance is refused");
+		unlike(run_cycle($node), qr/new error/, 'which changes nothing');
+	}
+};
+
+subtest 'unless a condition casts to a domain' => sub {
+	sql('CALL query_booster.remove_all()',
+		q{CREATE DOMAIN digits AS text CHECK (VALUE ~ '^[0-9]+$')});
+	my $write = "BEGIN; INSERT INTO def SELECT count(*)
+		FROM attr JOIN def ON id = def_id
+		WHERE is_number AND value::digits > '3' AND entity_id = 7; ROLLBACK";
+
+	repeat($node, 3, $lookup);
+	run_cycle($node);
+	sql($write =~ s/= 7/= -7/r);
+	ok(!works($write), 'it fails with the index');
+	like(run_cycle($node), qr/shielded.*23514/, 'it is shielded');
+	ok(works($write), 'and works');
+};
+
+subtest 'a shield does not wait behind a drop' => sub {
+	sql('CALL query_booster.remove_all()');
+	repeat($node, 3, "$lookup; SELECT * FROM account WHERE id = 7");
+	run_cycle($node);
+
+	my $reader = $node->background_psql('postgres');
+	sql('CREATE INDEX ON account (id)');
+	$reader->query_safe('BEGIN; SELECT FROM account LIMIT 1');
+	ok(!works($ours{'a new statement'}), 'a statement fails');
+	set_config($node, 'query_booster.naptime' => '1s');
+	wait_until($node,
+		"SELECT count(*) > 0 FROM pg_stat_activity
+		 WHERE query = 'waiting for other transactions'");
+	ok(works($ours{'a new statement'}), 'and works by the time that a drop waits');
+	set_config($node, 'query_booster.naptime' => '1h');
+	$reader->quit;
 };
 
 subtest 'a plan rule' => sub {
