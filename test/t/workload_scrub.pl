@@ -67,18 +67,6 @@ my $history = 'SELECT at, id, state, reason FROM query_booster.history() LIMIT 1
 my $before = run($history);
 is(scalar split(/\n/, $before), 16, 'the history is whole');
 
-# Version 0.1 saved a function's variables as it does those of a block.
-set_config($node, 'query_booster.mode' => 'recommend');
-run(q{DO $$ DECLARE k text := 'SECRET_variable'; BEGIN PERFORM FROM logins WHERE token = k; END $$});
-$node->stop;
-is(on_disk('SECRET'), 'variable', 'a file holds a variable');
-open my $saved, '+<:raw', "$folder/workload" or BAIL_OUT("open: $!");
-seek $saved, 4, 0;
-print {$saved} pack 'N', 1;
-close $saved or BAIL_OUT("close: $!");
-$node->start;
-is(on_disk('SECRET'), '', 'which goes if the file has version 1');
-
 # Where a worker comes, it judges the definitions.  No one asks for this cycle.
 stop_and_plant();
 $node->append_conf('postgresql.conf', "query_booster.mode = recommend\nquery_booster.naptime = '200ms'");
@@ -104,6 +92,17 @@ run('ALTER EXTENSION query_booster UPDATE; CREATE DATABASE fresh');
 like(run($objects), qr/^0\.2\|/, 'the SQL objects can be updated');
 is(run($objects), $node->safe_psql('fresh', "CREATE EXTENSION query_booster; $objects"),
 	'to what a new database gets');
+
+# Version 0.1 saved a function's variables as it does those of a block.
+run(q{DO $$ DECLARE k text := 'SECRET_variable'; BEGIN PERFORM FROM logins WHERE token = k; END $$});
+$node->stop;
+is(marks_in('SECRET', slurp_file("$folder/workload")), 'variable', 'a file holds a variable');
+open my $saved, '+<:raw', "$folder/workload" or BAIL_OUT("open: $!");
+seek $saved, 4, 0;
+print {$saved} pack 'N', 1;
+close $saved or BAIL_OUT("close: $!");
+$node->start;
+is(marks_in('SECRET', slurp_file("$folder/workload")), '', 'which goes if the file has version 1');
 
 $node->stop;
 truncate "$folder/workload", 100 or BAIL_OUT("truncate: $!");
