@@ -14,6 +14,7 @@
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "parser/parse_coerce.h"
 #include "utils/array.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
@@ -92,17 +93,25 @@ choose_mask(const QbTable *table, const Var *column, Oid function,
 	return masks[best];
 }
 
+static Oid
+argument_type(Oid function)
+{
+	Oid *types;
+	int count;
+
+	(void) get_func_signature(function, &types, &count);
+	return types[0];
+}
+
 /* An integer function of the column, as the parser would make it. */
 static Node *
 make_call(Oid function, Node *column)
 {
-	Oid *types;
-	int count;
+	Oid type = argument_type(function);
 	Oid collation = exprCollation(column);
 
-	(void) get_func_signature(function, &types, &count);
-	if (exprType(column) != types[0])
-		column = applyRelabelType(column, types[0], -1, collation,
+	if (exprType(column) != type)
+		column = applyRelabelType(column, type, -1, collation,
 								  COERCE_IMPLICIT_CAST, -1, false);
 	return (Node *) makeFuncExpr(function, INT4OID, list_make1(column),
 								 InvalidOid, collation, COERCE_EXPLICIT_CALL);
@@ -164,7 +173,9 @@ qb_predicate_hash_guard(const QbTable *table, Node *clause)
 	int32 mask;
 	Node *guard;
 
-	if (hashes == NIL || !IsA(column, Var))
+	/* Before version 18, date hashes by a function that SQL cannot apply. */
+	if (hashes == NIL || !IsA(column, Var) ||
+		!IsBinaryCoercible(exprType(column), argument_type(function)))
 		return NULL;
 
 	mask = choose_mask(table, (Var *) column, function, hashes);

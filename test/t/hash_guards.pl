@@ -27,6 +27,7 @@ my %tables = (
 	labelled => [ 'mood', q{'glad'}, q{'sad'}, qr/state = 'glad'/ ],
 	defaulted => [ q{text DEFAULT 'new'}, q{'new'}, q{'old'}, qr/state = 'new'/ ],
 	checked => [ q{varchar(9) CHECK (state IN ('a', 'b'))}, q{'a'}, q{'b'}, qr/= 'a'/ ],
+	dated => [ 'date', q{'9999-12-31'}, q{'2020-01-01'}, qr/\(state, due\)/ ],
 	domained => [ 'grade', 1, 2, qr/= 1\b/ ]);
 
 sub queue_of
