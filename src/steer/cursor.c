@@ -10,6 +10,10 @@
  * A btree scan claims to move backward.  But it returns the rows that share a
  * deduplicated entry in the same order either way, so it can skip some rows
  * and repeat others.
+ *
+ * An index-only scan claims to serve WHERE CURRENT OF.  But it knows only the
+ * address in the index, which a HOT update and a vacuum leave as a mere
+ * redirect, and then the statement silently changes no row.
  */
 #include "postgres.h"
 
@@ -20,7 +24,6 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_am.h"
 #include "executor/executor.h"
-#include "nodes/makefuncs.h"
 #include "optimizer/planmain.h"
 #include "parser/parsetree.h"
 #include "utils/index_selfuncs.h"
@@ -28,11 +31,16 @@
 
 #include "base/compat.h"
 #include "steer/cursor.h"
+#include "steer/retrace.h"
+
+/* By which a plan holds one of its nodes. */
+typedef Plan *Link;
 
 typedef struct Position
 {
 	Index scanned; /* in the range table */
 	Oid table;
+	Oid only_index; /* of an index-only scan */
 } Position;
 
 /* Such as a PL/pgSQL assignment.  No scan or sort can end up on top. */
@@ -84,22 +92,27 @@ qb_cursor_is_from_fdw(const char *source)
 
 /*
  * The topmost nodes that do more than pass on the row at which their input
- * stands.  The executor looks no further down for a cursor's position.
+ * stands.  The executor looks no further down for a cursor's position.  These
+ * are pointers to their links, so that they can be replaced.  With
+ * keeps_pairs, an index and its overflow index count as one.
  */
 static List *
-find_sources(Plan *plan)
+find_sources(Link *link, bool keeps_pairs)
 {
+	Plan *plan = *link;
 	List *sources = NIL;
+	ListCell *input;
 
 	if (IsA(plan, SubqueryScan))
-		return find_sources(((SubqueryScan *) plan)->subplan);
+		return find_sources(&((SubqueryScan *) plan)->subplan, keeps_pairs);
 	if ((IsA(plan, Result) || IsA(plan, Limit)) && outerPlan(plan) != NULL)
-		return find_sources(outerPlan(plan));
-	if (!IsA(plan, Append))
-		return list_make1(plan);
+		return find_sources(&outerPlan(plan), keeps_pairs);
+	if (!IsA(plan, Append) || (keeps_pairs && qb_retrace_suits(plan)))
+		return list_make1(link);
 
-	foreach_ptr(Plan, input, ((Append *) plan)->appendplans)
-		sources = list_concat(sources, find_sources(input));
+	foreach(input, ((Append *) plan)->appendplans)
+		sources = list_concat(
+			sources, find_sources((Link *) &lfirst(input), keeps_pairs));
 	return sources;
 }
 
@@ -130,6 +143,9 @@ position_of(const PlannedStmt *plan, const Plan *source)
 	position = palloc(sizeof(Position));
 	position->scanned = ((const Scan *) source)->scanrelid;
 	position->table = rt_fetch(position->scanned, plan->rtable)->relid;
+	position->only_index = IsA(source, IndexOnlyScan)
+							   ? ((const IndexOnlyScan *) source)->indexid
+							   : InvalidOid;
 	return position;
 }
 
@@ -150,9 +166,9 @@ find_positions(const PlannedStmt *plan, List *sources)
 	List *positions = NIL;
 	ListCell *cell;
 
-	foreach_ptr(Plan, source, sources)
+	foreach_ptr(Link, source, sources)
 	{
-		Position *position = position_of(plan, source);
+		Position *position = position_of(plan, *source);
 
 		if (position != NULL)
 			all = lappend(all, position);
@@ -193,9 +209,9 @@ may_deduplicate(Oid indexid)
 static void
 judge_backward(Plan *plan, List *sources, QbAbilities *abilities)
 {
-	foreach_ptr(Plan, source, sources)
+	foreach_ptr(Link, source, sources)
 	{
-		Oid index = index_of(source);
+		Oid index = index_of(*source);
 
 		if (!OidIsValid(index))
 			continue;
@@ -219,7 +235,7 @@ qb_cursor_abilities(PlannedStmt *plan, int cursor_options)
 	if (plan->rowMarks != NIL)
 		return (QbAbilities){.is_complete = true};
 
-	sources = find_sources(plan->planTree);
+	sources = find_sources(&plan->planTree, false);
 	if (cursor_options & CURSOR_OPT_NO_SCROLL)
 		abilities.moves_backward = true;
 	else
@@ -229,6 +245,8 @@ qb_cursor_abilities(PlannedStmt *plan, int cursor_options)
 	abilities.is_complete =
 		abilities.moves_backward && abilities.unsteady == NIL &&
 		list_length(abilities.positions) == list_length(sources);
+	foreach_ptr(Position, position, abilities.positions)
+		abilities.is_complete &= !OidIsValid(position->only_index);
 	return abilities;
 }
 
@@ -251,7 +269,9 @@ qb_cursor_is_as_able(const QbAbilities *abilities, const QbAbilities *other)
 			break;
 		wanted = list_nth(other->positions, matched);
 		matched += position->table == wanted->table &&
-				   position->scanned == wanted->scanned;
+				   position->scanned == wanted->scanned &&
+				   (!OidIsValid(position->only_index) ||
+					position->only_index == wanted->only_index);
 	}
 	return matched == list_length(other->positions);
 }
@@ -262,15 +282,25 @@ qb_cursor_store_rows(PlannedStmt *plan)
 	Plan *store = materialize_finished_plan(plan->planTree);
 
 	/* The planner is past the point where it would make these references. */
-	store->targetlist = NIL;
-	foreach_node(TargetEntry, input, plan->planTree->targetlist)
-	{
-		TargetEntry *output = flatCopyTargetEntry(input);
-
-		output->expr = (Expr *) makeVarFromTargetEntry(OUTER_VAR, input);
-		store->targetlist = lappend(store->targetlist, output);
-	}
+	store->targetlist = qb_retrace_columns(plan->planTree, OUTER_VAR);
 	plan->planTree = store;
+}
+
+void
+qb_cursor_retrace_scans(PlannedStmt *plan)
+{
+	Plan *top = plan->planTree;
+
+	/* This is how the planner provides for SCROLL. */
+	if (IsA(top, Material))
+	{
+		plan->planTree = outerPlan(top);
+		plan->planTree->initPlan =
+			list_concat(top->initPlan, plan->planTree->initPlan);
+	}
+	foreach_ptr(Link, source, find_sources(&plan->planTree, true))
+		if (qb_retrace_suits(*source))
+			*source = qb_retrace_make(*source);
 }
 
 /* Keys now in order may have been scattered, and the others in order. */

@@ -35,6 +35,9 @@ extern bool qb_cursor_is_as_able(const QbAbilities *abilities,
 /* Let a finished plan move backward, at the price of WHERE CURRENT OF. */
 extern void qb_cursor_store_rows(PlannedStmt *plan);
 
+/* Let its index and bitmap scans move backward, and keep WHERE CURRENT OF. */
+extern void qb_cursor_retrace_scans(PlannedStmt *plan);
+
 /* Have the table's indexes costed as they might have been before an ordering.
  */
 extern void qb_cursor_suppose_former_order(const RelOptInfo *rel);

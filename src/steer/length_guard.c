@@ -296,7 +296,7 @@ follows_cursor(const RelOptInfo *rel)
 
 bool
 qb_length_guard_add_paths(PlannerInfo *root, RelOptInfo *rel,
-						  const RangeTblEntry *rte, bool may_append)
+						  const RangeTblEntry *rte)
 {
 	List *guarded_indexes = NIL;
 
@@ -319,7 +319,7 @@ qb_length_guard_add_paths(PlannerInfo *root, RelOptInfo *rel,
 
 	add_paths_without_overflow(root, rel, guarded_indexes);
 	foreach_ptr(GuardedIndex, guarded, guarded_indexes)
-		if (may_append && guarded->conditions_hold && guarded->unproven != NIL)
+		if (guarded->conditions_hold && guarded->unproven != NIL)
 			add_paths_with_overflow(root, rel, guarded);
 	return true;
 }

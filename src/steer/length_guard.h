@@ -9,13 +9,11 @@
 
 /*
  * Add the paths that the relation's guarded indexes allow, and return whether
- * it has any.  Without may_append, none reads an overflow index.  A
- * hypothetical index needs its predicate in the form that the relcache gives:
- * simplified, and as a list of conditions.
+ * it has any.  A hypothetical index needs its predicate in the form that the
+ * relcache gives: simplified, and as a list of conditions.
  */
 extern bool qb_length_guard_add_paths(PlannerInfo *root, RelOptInfo *rel,
-									  const RangeTblEntry *rte,
-									  bool may_append);
+									  const RangeTblEntry *rte);
 
 /*
  * Has the index, which the planner has locked, a predicate, and one that

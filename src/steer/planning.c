@@ -3,8 +3,8 @@
  *	  The planning of one statement, which for a cursor may take several runs.
  *
  * A cursor gets a steered plan only if that can do all that its plan without
- * us could.  If the best one cannot, it stores its rows; or where that would
- * defeat WHERE CURRENT OF, one of plain scans is tried.
+ * us could.  If the best one cannot, it is helped to move backward; and if
+ * that is not enough for WHERE CURRENT OF, one of plain scans is tried.
  */
 #include "postgres.h"
 
@@ -74,6 +74,22 @@ is_as_able(const Run *run, const Run *other)
 	return qb_cursor_is_as_able(&run->abilities, &other->abilities);
 }
 
+/* If this fails, the run's plan is no longer fit for use. */
+static bool
+make_as_able(const QbPlanning *planning, Run *run, const Run *other)
+{
+	if (is_as_able(run, other))
+		return true;
+	if (other->abilities.positions == NIL)
+	{
+		qb_cursor_store_rows(run->plan);
+		return true;
+	}
+	qb_cursor_retrace_scans(run->plan);
+	run->abilities = qb_cursor_abilities(run->plan, planning->options);
+	return is_as_able(run, other);
+}
+
 /*
  * An ordering changes what the user's own indexes cost.  The former plan can
  * only be guessed, so the abler of the two counts; and if each has something
@@ -108,17 +124,12 @@ plan_cursor(QbPlanning *planning, Query *query)
 		return steered;
 
 	unsteered = run_without_us(planning, spare);
-	if (!is_as_able(&steered, &unsteered))
+	if (!make_as_able(planning, &steered, &unsteered))
 	{
-		if (unsteered.abilities.positions == NIL)
-			qb_cursor_store_rows(steered.plan);
-		else
-		{
-			steered =
-				run_planner(planning, copyObject(spare), QB_REACH_PLAIN_SCANS);
-			if (!is_as_able(&steered, &unsteered))
-				return unsteered;
-		}
+		steered =
+			run_planner(planning, copyObject(spare), QB_REACH_PLAIN_SCANS);
+		if (!make_as_able(planning, &steered, &unsteered))
+			return unsteered;
 	}
 
 	/* Do not lure the plan cache from custom plans, which may do more. */

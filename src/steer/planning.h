@@ -13,7 +13,7 @@
 typedef enum QbReach
 {
 	QB_REACH_ALL,
-	QB_REACH_PLAIN_SCANS, /* no bitmap, and no Append of an overflow index */
+	QB_REACH_PLAIN_SCANS, /* neither bitmap nor index-only scans */
 	QB_REACH_NOTHING,
 	QB_REACH_FORMER_ORDER /* nothing, and as if we had moved no rows */
 } QbReach;

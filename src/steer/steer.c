@@ -24,6 +24,7 @@
 #include "steer/cursor.h"
 #include "steer/length_guard.h"
 #include "steer/planning.h"
+#include "steer/retrace.h"
 #include "steer/steer.h"
 #include "steer/table_cache.h"
 #include "steer/trigram.h"
@@ -100,7 +101,10 @@ show_object(IndexOptInfo *index, QbPlanning *planning)
 		return;
 	planning->is_steered = true;
 	if (index != NULL && planning->reach == QB_REACH_PLAIN_SCANS)
+	{
 		index->amhasgetbitmap = false;
+		index->canreturn = palloc0(index->ncolumns * sizeof(bool));
+	}
 }
 
 static void
@@ -170,9 +174,7 @@ steer_paths(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *rte)
 
 	/* Ours come first, so that a module that removes paths sees them too. */
 	if (rel->indexlist != NIL && planning != NULL &&
-		QB_REACHES_OURS(planning) &&
-		qb_length_guard_add_paths(root, rel, rte,
-								  planning->reach == QB_REACH_ALL))
+		QB_REACHES_OURS(planning) && qb_length_guard_add_paths(root, rel, rte))
 		planning->is_steered = true;
 
 	if (prev_set_rel_pathlist_hook != NULL)
@@ -398,6 +400,7 @@ void
 qb_steer_init(void)
 {
 	qb_table_cache_init();
+	qb_retrace_init();
 
 	prev_planner_hook = planner_hook;
 	planner_hook = steer_planner;

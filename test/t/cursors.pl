@@ -32,6 +32,7 @@ CREATE TABLE items (id int PRIMARY KEY, shelf int, bin int, tags int[], label te
   WITH (fillfactor = 10);
 INSERT INTO items SELECT n, n * 7919 % 97, n % 211, ARRAY[n % 500], 'l' || n % 301
   FROM generate_series(1, 6000) n;
+INSERT INTO items SELECT n, 1, 1, '{}', 'l70' || repeat('a', 300) FROM generate_series(6001, 6005) n;
 CREATE TABLE parts (LIKE items) PARTITION BY RANGE (id);
 CREATE TABLE parts_1 PARTITION OF parts FOR VALUES FROM (0) TO (3000) WITH (fillfactor = 10);
 CREATE TABLE parts_2 PARTITION OF parts DEFAULT WITH (fillfactor = 10);
@@ -154,17 +155,66 @@ sub plan_of { return sql("EXPLAIN (COSTS OFF, VERBOSE) DECLARE c $_[0]") }
 
 like(plan_of("NO SCROLL CURSOR FOR SELECT id FROM items WHERE $_"),
 	qr/qb_/, "with NO SCROLL it uses the index: $_")
-  for grep { !/BETWEEN/ } @filters;
-like(plan_of("CURSOR FOR $_"), qr/qb_/, "also without: $_")
+  for @filters;
+for my $how ('', 'SCROLL')
+{
+	like(plan_of("$how CURSOR FOR SELECT id FROM $_"),
+		qr/\A(?!.*Materialize).*qb_/s, "and with '$how': $_")
+	  for map { ("items WHERE $_", "parts WHERE $_") } @filters;
+}
+like(plan_of("CURSOR FOR $_"), qr/qb_/, "also: $_")
   for 'SELECT label FROM items WHERE bin = 1',
   'SELECT id FROM items WHERE shelf = 1 FOR UPDATE',
   'SELECT count(*) FROM items WHERE tags @> ARRAY[7]';
 like(plan_of('CURSOR FOR SELECT id FROM items ORDER BY shelf, id LIMIT 5'),
 	qr/\AMaterialize.*qb_/s, 'one that has lost its sort stores its rows');
 like(
-	plan_of('CURSOR FOR SELECT id FROM items WHERE tags @> ARRAY[7]'),
-	qr/\ASeq Scan.*held back, to keep what the cursor can do/s,
+	plan_of('CURSOR FOR SELECT id FROM items WHERE tags @> ARRAY[7] ORDER BY id'),
+	qr/\AIndex Scan using items_pkey.*held back, to keep what the cursor can do/s,
 	'EXPLAIN says why a cursor gets no index');
+
+# Any sequence of moves, with an update at each stop.  Both tables have the
+# rows of one key in the same order.
+sql(<<'SQL');
+CREATE FUNCTION public.wander(schema text, query text) RETURNS int[] LANGUAGE plpgsql AS $$
+DECLARE c refcursor := 'c'; id int; changed int; seen int[];
+BEGIN
+  PERFORM set_config('search_path', schema || ', public', true), setseed(0.5);
+  OPEN c FOR EXECUTE query;
+  FOR step IN 1..300 LOOP
+    EXECUTE format('FETCH %s %s c', CASE WHEN random() < 0.1 THEN 'ABSOLUTE' ELSE 'RELATIVE' END,
+                   (random() * 60 - 28)::int) INTO id;
+    changed := NULL;
+    IF id IS NOT NULL THEN
+      EXECUTE format('UPDATE %I SET id = id WHERE CURRENT OF c RETURNING id',
+                     substring(query FROM 'items|parts')) INTO changed;
+    END IF;
+    seen := seen || id || changed;
+  END LOOP;
+  RAISE invalid_cursor_state;
+EXCEPTION WHEN invalid_cursor_state THEN RETURN seen;
+END $$;
+SQL
+is(sql("SELECT cardinality(a), a = wander('tuned', '$_') FROM wander('plain', '$_') a"),
+	'600|t', "it moves as a sequential scan does: $_")
+  for 'SELECT id FROM items WHERE bin = 1 OR shelf = 2',
+  'SELECT * FROM parts WHERE shelf = 5',
+  'SELECT id FROM items WHERE label BETWEEN $$l70$$ AND $$l70z$$',
+  'SELECT (SELECT id + aisle - aisle FROM shelves LIMIT 1) FROM items WHERE shelf = (SELECT 6) LIMIT 50';
+
+is( sql('BEGIN', 'DECLARE c CURSOR WITH HOLD FOR SELECT id FROM items WHERE tags @> ARRAY[7]',
+		'MOVE 3 c', 'COMMIT', 'FETCH PRIOR c', 'FETCH LAST c'),
+	"507\n5507", 'a retraced cursor can be held');
+
+is( sql('CREATE TABLE chains (k int, v int, note int) WITH (fillfactor = 50)',
+		'INSERT INTO chains SELECT n, n, 0 FROM generate_series(1, 5000) n',
+		'CREATE INDEX qb_chains ON chains (k) INCLUDE (v)',
+		q{COMMENT ON INDEX qb_chains IS 'query_booster v1 active btree id=89'},
+		'UPDATE chains SET note = 1 WHERE k = 7',
+		'VACUUM ANALYZE chains',
+		'BEGIN', 'DECLARE c CURSOR FOR SELECT v FROM chains WHERE k = 7', 'MOVE c',
+		'DELETE FROM chains WHERE CURRENT OF c RETURNING k'),
+	7, 'WHERE CURRENT OF finds a row that has moved within its page');
 
 is( sql('SET search_path = pg_catalog', 'BEGIN',
 		"DECLARE c1 CURSOR FOR\nSELECT id FROM tuned.items WHERE tags @> ARRAY[7]",
@@ -186,7 +236,7 @@ is(scans_by("FOR r IN EXECUTE '$tagged' LOOP END LOOP"), 1, 'also with EXECUTE')
 is(scans_by("EXECUTE '$tagged'"), 1, 'and so does a statement that SPI just runs');
 is(scans_by("r := ROW(ARRAY($tagged))"), 1, 'or an assignment');
 is(scans_by(q{PERFORM ts_stat('SELECT ''a''::tsvector FROM items WHERE tags @> ARRAY[7]')}),
-	0, 'but not one that SPI opens as a cursor');
+	1, 'or one that SPI opens as a cursor');
 
 is( sql(<<'SQL'), 't', 'a cached plan keeps its abilities, custom and generic');
 CREATE FUNCTION walk(wanted int) RETURNS bool LANGUAGE plpgsql AS $$
@@ -242,5 +292,14 @@ is( sql(
 		'SET ROLE reader', 'BEGIN', 'DECLARE c CURSOR FOR SELECT FROM items', 'MOVE c',
 		'UPDATE items SET id = id WHERE CURRENT OF c RETURNING label'),
 	'l7', 'WHERE CURRENT OF goes by the cursor, though a guarded index fits a policy');
+
+# As psycopg2's named cursors and Django's iterator() send it.
+my $named = 'CURSOR FOR SELECT * FROM public.ledger WHERE account = 7';
+sql('CREATE TABLE public.ledger AS SELECT n AS id, hashint4(n) & 1023 AS account, md5(n::text)
+	 FROM generate_series(1, 100000) n',
+	'VACUUM ANALYZE ledger', 'CALL query_booster.reset()');
+sql(('BEGIN', "DECLARE c $named", 'FETCH 2000 c', 'COMMIT') x 20);
+run_cycle($node);
+like(plan_of($named), qr/Retrace.*qb_ledger/s, 'a plain cursor gets an index of its own');
 
 done_testing();
