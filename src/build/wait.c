@@ -15,6 +15,7 @@
 #include "utils/timestamp.h"
 
 #include "base/compat.h"
+#include "base/settings.h"
 #include "build/step.h"
 #include "build/wait.h"
 
@@ -23,6 +24,8 @@
 /* Their snapshots never read through an index of another table. */
 #define HARMLESS_PROCESSES                                                    \
 	(PROC_IS_AUTOVACUUM | PROC_IN_VACUUM | PROC_IN_SAFE_IC)
+
+bool (*qb_wait_is_called_away)(void);
 
 static int patience_ms;
 
@@ -81,6 +84,21 @@ is_in_the_way(const VirtualTransactionId *transaction, TransactionId xmin)
 	return in_the_way;
 }
 
+static bool
+is_overdue(TimestampTz since)
+{
+	static TimestampTz asked_at;
+	TimestampTz now = GetCurrentTimestamp();
+
+	if (patience_ms > 0)
+		return TimestampDifferenceExceeds(since, now, patience_ms);
+	if (qb_wait_is_called_away == NULL ||
+		!TimestampDifferenceExceeds(Max(since, asked_at), now, qb_naptime_ms))
+		return false;
+	asked_at = now;
+	return qb_wait_is_called_away();
+}
+
 static void
 give_up_if_overdue(const VirtualTransactionId *transaction, TimestampTz since)
 {
@@ -88,8 +106,7 @@ give_up_if_overdue(const VirtualTransactionId *transaction, TimestampTz since)
 	{
 		MemoryContext caller;
 
-		if (patience_ms == 0 || !TimestampDifferenceExceeds(
-									since, GetCurrentTimestamp(), patience_ms))
+		if (!is_overdue(since))
 			return;
 		caller = MemoryContextSwitchTo(TopMemoryContext);
 		given_up_on = append_copies(given_up_on, transaction, 1);

@@ -22,8 +22,11 @@ extern void qb_wait_for_snapshots(TransactionId xmin);
 
 /*
  * From now on, raise ERRCODE_LOCK_NOT_AVAILABLE once a transaction has been
- * waited for this long.  Otherwise only a cancellation ends a wait.
+ * waited for this long.
  */
 extern void qb_wait_set_patience(int milliseconds);
+
+/* Otherwise this, if set, is asked after each nap whether to do the same. */
+extern bool (*qb_wait_is_called_away)(void);
 
 #endif /* QB_BUILD_WAIT_H */
