@@ -70,13 +70,19 @@ copies_of_ours(const TableLikeClause *clause, RangeVar *target)
 		qb_mark_list(clause->relationOid) == NIL)
 		return NIL;
 
+	objects_only.options &= COPIED_OBJECTS | CREATE_TABLE_LIKE_COMMENTS;
+
+	/* Were one to go meanwhile, its place would be taken by the user's. */
 	source = relation_open(clause->relationOid, NoLock);
-	indexes = RelationGetIndexList(source);
-	statistics = RelationGetStatExtList(source);
+	do
+	{
+		indexes = RelationGetIndexList(source);
+		statistics = RelationGetStatExtList(source);
+		subcommands = expandTableLikeClause(target, &objects_only);
+	} while (!equal(indexes, RelationGetIndexList(source)) ||
+			 !equal(statistics, RelationGetStatExtList(source)));
 	relation_close(source, NoLock);
 
-	objects_only.options &= COPIED_OBJECTS | CREATE_TABLE_LIKE_COMMENTS;
-	subcommands = expandTableLikeClause(target, &objects_only);
 	return list_concat(
 		pick_ours(subcommands, T_IndexStmt, RelationRelationId, indexes),
 		pick_ours(subcommands, T_CreateStatsStmt, StatisticExtRelationId,
