@@ -52,6 +52,9 @@ extern const char *qb_reorder_refusal(Oid leaf);
  */
 extern const char *qb_reorder_doubt(Oid leaf, const char *definition);
 
+/* Could a standby read this table?  Needs a transaction. */
+extern bool qb_reorder_is_on_standbys(Oid relid);
+
 /* The columns (IndexElem) of an ordering's definition. */
 extern List *qb_reorder_columns(const char *definition);
 

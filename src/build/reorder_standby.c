@@ -17,6 +17,7 @@
 #include "utils/syscache.h"
 
 #include "base/progress.h"
+#include "build/reorder.h"
 #include "build/reorder_internal.h"
 #include "build/replication.h"
 #include "build/step.h"
@@ -25,8 +26,8 @@
 #define PATIENCE_MS 12000
 #define POLL_MS 100
 
-static bool
-is_on_standbys(Oid relid)
+bool
+qb_reorder_is_on_standbys(Oid relid)
 {
 	HeapTuple class = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(relid));
 
@@ -39,7 +40,7 @@ is_on_standbys(Oid relid)
 const char *
 qb_reorder_unseen_standby(Oid relid)
 {
-	if (!is_on_standbys(relid))
+	if (!qb_reorder_is_on_standbys(relid))
 		return NULL;
 	if (qb_replication_has_silent_standby())
 		return "a standby without hot_standby_feedback may be reading the "
@@ -54,8 +55,10 @@ qb_reorder_unseen_standby(Oid relid)
 const char *
 qb_reorder_reading_standby(Oid relid, TransactionId before)
 {
-	if (is_on_standbys(relid) && qb_replication_has_snapshot_before(before))
-		return "a standby has an old snapshot, and may be reading the table";
+	if (qb_reorder_is_on_standbys(relid) &&
+		qb_replication_has_snapshot_before(before))
+		return "a standby may be reading the table: either the standby has an "
+			   "old snapshot, or a long transaction here hides whether it has";
 	return NULL;
 }
 

@@ -4,13 +4,7 @@
  */
 #include "postgres.h"
 
-#include <math.h>
-
-#include "access/htup_details.h"
-#include "catalog/pg_statistic.h"
 #include "miscadmin.h"
-#include "utils/lsyscache.h"
-#include "utils/syscache.h"
 #include "utils/timestamp.h"
 
 #include "base/compat.h"
@@ -22,21 +16,14 @@
 #include "worker/links.h"
 #include "worker/ordering.h"
 #include "worker/ordering_files.h"
+#include "worker/ordering_gain.h"
 #include "worker/ordering_judge.h"
+#include "worker/ordering_present.h"
 #include "worker/track.h"
 #include "worker/trial.h"
 
-/* A leaf whose leading column is this well correlated is in order. */
-#define ORDERED_CORRELATION 0.95
-
-/* Unless one value is so common that any order would be. */
-#define DOMINANT_SHARE 0.9
-
 /* The share of its rows that must change before a leaf is looked at again. */
 #define DECAY_SHARE 0.1
-
-/* A leaf of a few pages is read as quickly in any order. */
-#define MIN_LEAF_BYTES (32 * BLCKSZ)
 
 /* Tries after which a loss in time alone is believed. */
 #define MAX_DOUBTS 2
@@ -56,6 +43,7 @@ typedef struct Pass
 	int reordered;
 	QbVerdict verdict; /* over the leaves that were reordered */
 	char *objection;   /* why a leaf never will be */
+	char *shortfall;   /* why not at this rate of calls */
 	char *obstacle;	   /* why one has to wait */
 	char *doubt;	   /* likewise, until someone changes something */
 	long wasted_ms;	   /* on leaves that then had to wait */
@@ -77,61 +65,6 @@ qb_ordering_is_possible(Oid leaf)
 			qb_ordering_doubt(cycle, other, leaf) != NULL)
 			return false;
 	return true;
-}
-
-/* A copy of the first column's statistics; NULL for an expression. */
-static HeapTuple
-leading_statistics(const QbOptimization *ordering, Oid leaf)
-{
-	IndexElem *first = linitial(qb_reorder_columns(ordering->definition));
-
-	if (first->name == NULL)
-		return NULL;
-	return SearchSysCacheCopy3(STATRELATTINH, ObjectIdGetDatum(leaf),
-							   Int16GetDatum(get_attnum(leaf, first->name)),
-							   BoolGetDatum(false));
-}
-
-/* Zero if there are no statistics of this kind. */
-static double
-first_number(HeapTuple statistics, int kind)
-{
-	AttStatsSlot slot;
-	double number;
-
-	if (!get_attstatsslot(&slot, statistics, kind, InvalidOid,
-						  ATTSTATSSLOT_NUMBERS))
-		return 0;
-	number = slot.numbers[0];
-	free_attstatsslot(&slot);
-	return number;
-}
-
-/* By the last ANALYZE; false if that does not say. */
-static bool
-is_sorted(HeapTuple statistics)
-{
-	return HeapTupleIsValid(statistics) &&
-		   fabs(first_number(statistics, STATISTIC_KIND_CORRELATION)) >=
-			   ORDERED_CORRELATION;
-}
-
-/*
- * Do the statistics show that it is in order?  They say nothing of how the
- * other columns lie within a value of the first that fills many pages.
- */
-static bool
-is_in_order(const QbOptimization *ordering, Oid leaf)
-{
-	HeapTuple statistics = leading_statistics(ordering, leaf);
-	double commonest;
-
-	if (!is_sorted(statistics))
-		return false;
-	commonest = first_number(statistics, STATISTIC_KIND_MCV);
-	return list_length(qb_reorder_columns(ordering->definition)) == 1
-			   ? commonest < DOMINANT_SHARE
-			   : commonest * (double) qb_table_bytes(leaf) < MIN_LEAF_BYTES;
 }
 
 /* Two orderings that a person applied must not take turns on a leaf. */
@@ -172,20 +105,21 @@ needs_order(QbCycle *cycle, const QbOptimization *ordering, Oid relid)
 	const QbLeafHistory *leaf = qb_leaves_get(relid);
 	double changed_share;
 
-	if (qb_table_bytes(relid) < MIN_LEAF_BYTES)
+	if (qb_table_bytes(relid) < QB_ORDERING_MIN_BYTES)
 		return false;
 	if (ordering->state != QB_STATE_ACTIVE)
 		return true;
 	if (leaf->ordering_id != ordering->id)
 		return !is_kept_by_another(cycle, leaf) &&
-			   !is_in_order(ordering, relid);
+			   !qb_ordering_is_in_order(ordering, relid);
 
 	/* The server's counters start again after a crash. */
 	changed_share = (double) (leaf->writes >= leaf->writes_at_verdict
 								  ? leaf->writes - leaf->writes_at_verdict
 								  : leaf->writes) /
 					Max(qb_table_catalog_rows(relid), 1);
-	return changed_share >= DECAY_SHARE && !is_in_order(ordering, relid) &&
+	return changed_share >= DECAY_SHARE &&
+		   !qb_ordering_is_in_order(ordering, relid) &&
 		   (cycle->asked || decay_pays(cycle, ordering, leaf, changed_share));
 }
 
@@ -252,6 +186,8 @@ is_ready(QbCycle *cycle, Pass *pass)
 		cause = "the table is being written to";
 	if (cause == NULL)
 		cause = qb_brakes_check_copy(pass->leaf);
+	if (cause == NULL)
+		cause = qb_ordering_standby_obstacle(pass->leaf);
 	if (cause != NULL)
 		pass->obstacle = MemoryContextStrdup(pass->context, cause);
 	return cause == NULL;
@@ -323,6 +259,8 @@ order_leaf(QbCycle *cycle, void *arg)
 	}
 	if (result == QB_REORDER_DONE)
 		note_success(pass, judge);
+	else if (judge->lacks_calls)
+		pass->shortfall = MemoryContextStrdup(pass->context, judge->objection);
 	else
 		pass->objection = MemoryContextStrdup(
 			pass->context, judge->objection ? judge->objection : reason);
@@ -360,6 +298,8 @@ publish(QbCycle *cycle, void *arg)
 		verdict->after_ms = Max(verdict->after_ms, ordering->after_ms);
 		ordering->failed_attempts = 0;
 	}
+	else
+		ordering->retry_at = 0;
 
 	/* The rows have moved, and not even a cancellation may lose that. */
 	HOLD_CANCEL_INTERRUPTS();
@@ -436,6 +376,14 @@ qb_ordering_try(QbCycle *cycle, QbOptimization *ordering, List *companions)
 		return;
 
 	qb_ordering_files_forget(ordering->id);
+	if (pass->objection == NULL && pass->shortfall != NULL)
+	{
+		/* Calls may become more frequent, but to find out costs a trial. */
+		set_aside(cycle, ordering, pass->shortfall);
+		ordering->retry_at = ordering->state_since + QB_ORDERING_WEEK_US;
+		qb_registry_save(cycle->registry);
+		return;
+	}
 	if (pass->objection == NULL && pass->doubt != NULL)
 	{
 		set_aside(cycle, ordering, pass->doubt);

@@ -15,7 +15,10 @@
 extern const char *qb_ordering_doubt(const QbCycle *cycle,
 									 const QbOptimization *ordering, Oid leaf);
 
-/* The same of the statements that were first seen after the cycle began. */
+/* Why a declared standby is in the way at this moment, or NULL. */
+extern const char *qb_ordering_standby_obstacle(Oid leaf);
+
+/* A doubt from the statements that have run since the cycle began. */
 extern const char *qb_ordering_fresh_doubt(const QbCycle *cycle,
 										   const QbOptimization *ordering);
 

@@ -6,8 +6,6 @@
 
 #include "worker/ordering_gain.h"
 
-#define WEEK_US (7 * USECS_PER_DAY)
-
 /* A statement's count of calls decays, and holds no more than this long's. */
 #define MEMORY_US (10 * USECS_PER_DAY)
 
@@ -17,7 +15,7 @@ qb_ordering_weekly_calls(const QbStatement *statement, TimestampTz now)
 	int64 seen_us = Min(now - statement->first_seen, MEMORY_US);
 
 	return statement->calls / list_length(statement->exemplars) *
-		   (double) WEEK_US / (double) Max(seen_us, USECS_PER_SEC);
+		   (double) QB_ORDERING_WEEK_US / (double) Max(seen_us, USECS_PER_SEC);
 }
 
 char *

@@ -10,6 +10,8 @@
 /* What some statement must save in each call. */
 #define QB_ORDERING_MIN_GAIN_MS 0.05
 
+#define QB_ORDERING_WEEK_US (7 * USECS_PER_DAY)
+
 /*
  * How often in a week, at the rate seen until now, the statement is called as
  * one of its exemplars is.

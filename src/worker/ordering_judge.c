@@ -222,9 +222,18 @@ is_forecast_to_lose(const QbOrderingJudge *judge, const Forecast *forecast)
 					&judge->with_set) > forecast->cost * UNSUPPORTED_RATIO;
 }
 
+static char *
+check_repayment(QbOrderingJudge *judge, double weekly_ms, double rewrite_ms)
+{
+	char *shortfall = qb_ordering_shortfall(weekly_ms, rewrite_ms);
+
+	judge->lacks_calls = shortfall != NULL;
+	return shortfall;
+}
+
 /* Spare the rewrite if it could not pay even by making every scan free. */
 static char *
-find_early_objection(const QbOrderingJudge *judge, Oid leaf)
+find_early_objection(QbOrderingJudge *judge, Oid leaf)
 {
 	double rewrite_ms =
 		judge->ordering->estimated_build_ms * (double) qb_table_bytes(leaf) /
@@ -249,7 +258,7 @@ find_early_objection(const QbOrderingJudge *judge, Oid leaf)
 	if (longest_ms < QB_ORDERING_MIN_GAIN_MS)
 		return psprintf("too little gain: no call spends %.2f ms on the table",
 						QB_ORDERING_MIN_GAIN_MS);
-	return qb_ordering_shortfall(weekly_ms, rewrite_ms);
+	return check_repayment(judge, weekly_ms, rewrite_ms);
 }
 
 static bool
@@ -496,7 +505,7 @@ find_objection(QbOrderingJudge *judge, Oid leaf)
 						QB_ORDERING_MIN_GAIN_MS);
 	if (saved_ms <= 0)
 		return "no clear gain: some statements gained less than others lost";
-	return qb_ordering_shortfall(saved_ms, rewrite_ms);
+	return check_repayment(judge, saved_ms, rewrite_ms);
 }
 
 static bool
@@ -508,6 +517,8 @@ approve(Oid leaf, void *arg)
 	judge->objection = find_objection(judge, leaf);
 	if (judge->objection == NULL)
 		judge->doubt = qb_ordering_fresh_doubt(judge->cycle, judge->ordering);
+	if (judge->objection == NULL && judge->doubt == NULL)
+		judge->doubt = qb_ordering_standby_obstacle(leaf);
 	MemoryContextSwitchTo(previous);
 	if (judge->objection != NULL || judge->doubt != NULL)
 		return false;

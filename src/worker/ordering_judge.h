@@ -27,6 +27,7 @@ typedef struct QbOrderingJudge
 	double before_ms;
 	double after_ms;
 	bool in_doubt;	   /* the objection rests on time alone */
+	bool lacks_calls;  /* or on the rate of calls alone */
 	char *objection;   /* why it said no */
 	const char *doubt; /* or why it said "not now" */
 } QbOrderingJudge;

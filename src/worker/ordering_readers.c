@@ -3,12 +3,12 @@
  *	  Known statements that count on a table's rows staying where they are.
  *
  * A client that keeps a ctid between transactions would find another row
- * there.  One that pages by OFFSET, with an ORDER BY that leaves ties, would
- * skip some rows and get others twice.
+ * there.  One that pages by OFFSET or row_number(), in an order that leaves
+ * ties, would skip some rows and get others twice.
  *
  * Not every statement has an exemplar that can be parsed, so we go by its
  * words, and by the definitions of all views and SQL functions that have one
- * of them as a name.  A parse tree is needed only to clear an OFFSET.
+ * of them as a name.  A parse tree is needed only to clear one that pages.
  */
 #include "postgres.h"
 
@@ -25,6 +25,7 @@
 #include "utils/catcache.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "utils/timestamp.h"
 
 #include "base/compat.h"
 #include "base/table.h"
@@ -36,11 +37,14 @@
 
 #define USES_CTID "a statement uses ctid, which a new order would change"
 #define PAGES                                                                 \
-	"a statement pages through it with OFFSET, in an order that may leave "   \
-	"ties"
+	"a statement pages through it with OFFSET or row_number(), in an order "  \
+	"that may leave ties"
 #define UNKNOWN_TEXT                                                          \
 	"a statement's full text is not known, and it may use ctid or OFFSET"
 #define ON_STANDBY "a standby may be reading the table, as it has before"
+
+/* A client that has not come back in this time has given up its place. */
+#define DOUBT_LASTS_US (7 * USECS_PER_DAY)
 
 typedef struct Search
 {
@@ -99,6 +103,13 @@ is_paged(const Query *query)
 }
 
 static bool
+pages_with_ties(Query *query)
+{
+	return (is_paged(query) && qb_ordering_may_tie(query)) ||
+		   qb_ordering_numbers_ties(query);
+}
+
+static bool
 search_view(Search *search, Oid relid)
 {
 	Query *query;
@@ -149,8 +160,8 @@ search_node(Node *node, Search *search)
 	switch (nodeTag(node))
 	{
 		case T_Query:
-			if (is_paged((Query *) node) && may_read_table(node, search) &&
-				qb_ordering_may_tie((Query *) node))
+			if (pages_with_ties((Query *) node) &&
+				may_read_table(node, search))
 				return raise_doubt(search, PAGES);
 			return query_tree_walker((Query *) node, search_node, search,
 									 QTW_EXAMINE_RTES_BEFORE);
@@ -220,12 +231,12 @@ search_name(Search *search, const char *name)
 			search_function(search, function);
 }
 
-/* Sets the doubt if there is one.  Returns whether the text has an OFFSET. */
+/* Sets the doubt if there is one.  Returns whether the text may page. */
 static bool
 search_text(Search *search, const char *text)
 {
 	QbTokenizer tokens;
-	bool has_offset = false;
+	bool may_page = false;
 
 	check_stack_depth();
 	for (qb_token_begin(&tokens, text, 0, 0);
@@ -234,14 +245,15 @@ search_text(Search *search, const char *text)
 	{
 		const char *name = name_of(&tokens.token);
 
-		has_offset |= qb_token_is_word(&tokens.token, "offset");
+		may_page |= qb_token_is_word(&tokens.token, "offset") ||
+					(name != NULL && strcmp(name, "row_number") == 0);
 		if (name != NULL)
 			search_name(search, name);
 	}
-	return has_offset;
+	return may_page;
 }
 
-/* A statement with an OFFSET is in doubt unless its exemplars clear it. */
+/* A statement that may page is in doubt unless its exemplars clear it. */
 static void
 search_exemplars(Search *search, const QbStatement *statement)
 {
@@ -310,7 +322,8 @@ qb_ordering_readers_doubt(Oid root, List *statements)
 	{
 		CHECK_FOR_INTERRUPTS();
 		is_read_remotely |= statement->remote;
-		doubt = statement_doubt(root, statement);
+		if (statement->last_seen > GetCurrentTimestamp() - DOUBT_LASTS_US)
+			doubt = statement_doubt(root, statement);
 		MemoryContextReset(scratch);
 		if (doubt != NULL)
 			break;

@@ -18,6 +18,7 @@
 #include "parser/parsetree.h"
 #include "rewrite/rewriteHandler.h"
 #include "rewrite/rewriteManip.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
 #include "base/compat.h"
@@ -262,4 +263,27 @@ qb_ordering_may_tie(Query *query)
 		if (!output->resjunk && !bms_is_member(output->resno, sorted))
 			return !identify_row(query, sorted);
 	return false;
+}
+
+/* Numbers that start again in each PARTITION BY pick rows, and not pages. */
+static bool
+numbers_ties(Node *node, Query *query)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, WindowFunc) &&
+		((WindowFunc *) node)->winfnoid == F_ROW_NUMBER)
+		foreach_node(WindowClause, window, query->windowClause)
+			if (window->winref == ((WindowFunc *) node)->winref &&
+				window->partitionClause == NIL &&
+				!identify_row(query, positions_of(query, window->orderClause)))
+				return true;
+	return expression_tree_walker(node, numbers_ties, query);
+}
+
+bool
+qb_ordering_numbers_ties(Query *query)
+{
+	return query->hasWindowFuncs &&
+		   numbers_ties((Node *) query->targetList, query);
 }

@@ -258,6 +258,35 @@ qb_standby_pull(bool asked)
 	return has_trusted;
 }
 
+bool
+qb_standby_may_hold(Oid table)
+{
+	foreach_ptr(QbStandby, standby, qb_standby_list())
+	{
+		Pull pull = {.standby = standby};
+		List *locks = NIL;
+
+		if (standby->state == QB_STANDBY_UNTRUSTED)
+			continue;
+		if (standby->state == QB_STANDBY_FAILING)
+			return true;
+
+		read_options(&pull);
+		qb_link_open(&pull.link, pull.options, ANSWER_TIMEOUT_MS);
+		if (is_our_standby(&pull.link))
+			locks = qb_link_query(
+				&pull.link,
+				psprintf("SELECT pid FROM pg_locks "
+						 "WHERE database = '%u' AND relation = '%u'",
+						 MyDatabaseId, table),
+				ANSWER_TIMEOUT_MS);
+		qb_link_close(&pull.link);
+		if (locks != NIL || pull.link.error != NULL)
+			return true;
+	}
+	return false;
+}
+
 int64
 qb_standby_index_scans(Oid index)
 {

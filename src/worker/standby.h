@@ -44,6 +44,12 @@ extern const char *qb_standby_state_name(QbStandbyState state);
 extern bool qb_standby_pull(bool asked);
 
 /*
+ * Ask each standby whether a transaction there has the table open now.  One
+ * that does not answer may.  Needs a transaction.
+ */
+extern bool qb_standby_may_hold(Oid table);
+
+/*
  * The standbys' scans of this index, as of the pull.  The sum falls when a
  * standby's statistics are reset.
  */

@@ -84,6 +84,20 @@ for my $keys ('(id)', '(id int4_bloom_ops)', '(plot, id)', '((id / 10))')
 		qr/^recommended\|.*"theirs" may depend on the present order/,
 		"declined for BRIN on $keys");
 }
+
+# The statements that scan these are not recorded.
+for my $key ('id', '(id + 1)')
+{
+	like(
+		outcome_with(<<~"END"),
+			CREATE INDEX theirs ON tickets ($key);
+			ANALYZE tickets;
+			SELECT max(day) FROM tickets WHERE $key BETWEEN 100 AND 200;
+			SELECT pg_stat_force_next_flush();
+			END
+		qr/^recommended\|.*"theirs" may depend on the present order/,
+		"declined for a btree on $key that is read by ranges");
+}
 is(sql($node, $file), $old_file, 'the table was left alone');
 
 # None of these depends on the session or on the order.
@@ -92,6 +106,9 @@ sql($node, <<~'END');
 	CREATE UNIQUE INDEX ON tickets (id, status, checked, mood);
 	CREATE INDEX ON tickets USING gin (day gin_trgm_ops);
 	CREATE INDEX ON tickets USING brin (plot);
+	CREATE INDEX ON tickets (share);
+	SELECT day FROM tickets WHERE share = 1;
+	SELECT pg_stat_force_next_flush();
 	CREATE STATISTICS plain ON (plot / 10), mood FROM tickets;
 	END
 my $open = "SET enable_seqscan = off; SELECT count(*) FROM tickets WHERE status = 'open';";

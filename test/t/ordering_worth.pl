@@ -89,8 +89,54 @@ create_log('seldom');
 read_devices('seldom');
 alter_workload(first_seen => 1_577_836_800_000_000);
 run_cycle($node);
-like(ordering_of('seldom'), qr/^banned\|too little gain: at the rate of calls/,
+like(ordering_of('seldom'), qr/^recommended\|.*too little gain: at the rate of calls/,
 	'a rewrite must be repaid within a week');
+like(sql($node, 'EXPLAIN SELECT max(note) FROM seldom WHERE device BETWEEN 10 AND 35'),
+	qr/ qb_/, 'an index stands in for it');
+sql($node, 'CALL query_booster.reset()');
+read_devices('seldom');
+run_cycle($node);
+like(ordering_of('seldom'), qr/^active/, 'and it follows once calls are frequent');
+
+# Move every recent time in the saved workload back by so many days.
+sub age_workload
+{
+	my ($days) = @_;
+	my $now = (time - 946_684_800) * 1_000_000;
+	my $crc = 0xffffffff;
+
+	$node->stop;
+	my ($path) = glob $node->data_dir . '/query_booster/*workload';
+	my ($header, $body) = unpack 'a12 x4 a*', slurp_file($path);
+	for (my $at = 0; $at + 8 <= length $body; $at++)
+	{
+		my $time = unpack 'Q>', substr $body, $at, 8;
+
+		next if abs($time - $now) > 3600 * 1_000_000;
+		substr $body, $at, 8, pack 'Q>', $time - $days * 86_400 * 1_000_000;
+		$at += 7;
+	}
+	for my $byte (unpack 'C*', $body)
+	{
+		$crc ^= $byte;
+		$crc = $crc >> 1 ^ ($crc & 1) * 0x82f63b78 for 1 .. 8;
+	}
+	unlink $path or die "could not remove $path: $!";
+	append_to_file($path, $header . pack('N', $crc ^ 0xffffffff) . $body);
+	$node->start;
+	return;
+}
+
+sql($node, 'CALL query_booster.reset()');
+create_log('inspected');
+sql($node, "SELECT max(ctid) FROM inspected WHERE note > ''");
+like(reorder($node, propose_order($node, 'inspected', '(device)')),
+	qr/uses ctid/, 'one use of ctid is a doubt');
+age_workload(8);
+like(sql($node, 'SELECT query_booster.export_workload()'),
+	qr/ctid/, 'it is still known after eight days');
+run_cycle($node);
+is(reorder($node, propose_order($node, 'inspected', '(device)')), 'ok', 'but is no doubt any more');
 
 # Nor is an order restored for a lookup of sixty rows, however frequent, unless
 # this machine is slow enough for that to matter.

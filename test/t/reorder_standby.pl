@@ -10,7 +10,7 @@ use Test::More;
 my $primary = start_node('primary',
 	init => [ allows_streaming => 1 ],
 	conf => 'query_booster.mode = recommend');
-create_scattered($primary, $_) for qw(first second);
+create_scattered($primary, $_) for qw(first second third);
 create_scattered($primary, 'unlogged', 'UNLOGGED');
 my $rows = sql($primary, checksum('first'));
 
@@ -29,6 +29,24 @@ sql($primary, 'CREATE TABLE later ()');
 $primary->wait_for_catchup($standby);
 is($reader->query_safe(checksum('first') . '; COMMIT'), $rows, 'a report on a standby is waited for');
 is(finish_psql($run), 'ok', 'and then the table is reordered');
+
+# A declared standby is asked, so that a reader without an old snapshot shows.
+my ($host, $port) = ($standby->host, $standby->port);
+sql($primary, <<~"END");
+	CREATE FOREIGN DATA WRAPPER query_booster_standby VALIDATOR query_booster.standby_validator;
+	CREATE SERVER replica FOREIGN DATA WRAPPER query_booster_standby
+		OPTIONS (host '$host', port '$port');
+	CREATE USER MAPPING FOR CURRENT_USER SERVER replica;
+	END
+$id = propose_order($primary, 'third');
+$run = start_reorder($primary, $id, 'reorder_copied');
+$reader->query_safe('BEGIN; ' . checksum('third'));
+like(finish_reorder($primary, $run), qr/standby is reading/, 'a reader from during the rewrite stops it');
+like(reorder($primary, $id), qr/standby is reading/, 'and, idle, keeps it from starting');
+$primary->wait_for_catchup($standby);
+is($reader->query_safe(checksum('third') . '; COMMIT'), $rows, 'the reader goes on');
+is(reorder($primary, $id), 'ok', 'a declared standby that is not reading is no obstacle');
+sql($primary, 'DROP SERVER replica CASCADE');
 
 $id = propose_order($primary, 'second');
 $run = start_reorder($primary, $id, 'reorder_approved');
