@@ -282,7 +282,10 @@ qb_job_run(const QbJob *job)
 					 .may_change = qb_mode == QB_MODE_AUTO};
 
 	if (!cycle.asked && (qb_paused || qb_mode == QB_MODE_OFF))
+	{
+		qb_scrub_idle_journal();
 		return 0;
+	}
 	if (job->kind == QB_JOB_RUN || job->kind == QB_JOB_APPLY)
 		require_mode();
 	if (job->kind == QB_JOB_RUN)

@@ -67,12 +67,19 @@ my $history = 'SELECT at, id, state, reason FROM query_booster.history() LIMIT 1
 my $before = run($history);
 is(scalar split(/\n/, $before), 16, 'the history is whole');
 
-# Where a worker comes, it judges the definitions.  No one asks for this cycle.
+# Where a worker comes, it judges the definitions.  No one asks for these cycles.
+my $is_scrubbed = "SELECT position('SECRET' IN pg_read_binary_file('query_booster/$database.journal')) = 0";
+run('ALTER DATABASE postgres SET query_booster.mode = off');
 stop_and_plant();
 $node->append_conf('postgresql.conf', "query_booster.mode = recommend\nquery_booster.naptime = '200ms'");
 $node->start;
-wait_until($node,
-	"SELECT position('SECRET' IN pg_read_binary_file('query_booster/$database.journal')) = 0");
+wait_until($node, $is_scrubbed);
+is(run($history), $before, 'a database that is switched off is scrubbed, and keeps its history');
+
+run('ALTER DATABASE postgres RESET query_booster.mode');
+stop_and_plant();
+$node->start;
+wait_until($node, $is_scrubbed);
 is(on_disk('SECRET'), '', 'a cycle sees to the journal');
 is(run($history), $before, 'which keeps its history');
 is( run(q{SELECT id, ddl ~ 'cents' FROM query_booster.optimizations() WHERE state = 'banned' ORDER BY id}),
