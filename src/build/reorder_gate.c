@@ -4,8 +4,8 @@
  *
  * While the gate is closed, a backend that commits a transaction in which it
  * read the table pauses until it opens before it answers its client.  It has
- *given up that transaction's locks by then and waits for none, so the pause
- *can cause no deadlock and trip no NOWAIT or lock_timeout.
+ * given up that transaction's locks by then and waits for none, so the pause
+ * can cause no deadlock and trip no NOWAIT or lock_timeout.
  *
  * There is one gate for the server.  A worker that finds it taken does
  * without.

@@ -4,7 +4,7 @@
  *
  * Tools that copy a table in parallel give each session a range of ctid and
  * the same snapshot.  Between two ranges nobody need hold a lock, and a
- *rewrite then would have them miss some rows and copy others twice.
+ * rewrite then would have them miss some rows and copy others twice.
  *
  * An exported snapshot has a file for as long as its exporter's transaction
  * lasts.  Its importers may go on for longer, and the server keeps no trace of

@@ -69,6 +69,13 @@ is_sorted(HeapTuple statistics)
 			   ORDERED_CORRELATION;
 }
 
+static bool
+is_sorted_and_varied(HeapTuple statistics)
+{
+	return is_sorted(statistics) &&
+		   first_number(statistics, STATISTIC_KIND_MCV) < DOMINANT_SHARE;
+}
+
 /*
  * The statistics say nothing of how the other columns lie within a value of
  * the first that fills many pages.
@@ -78,15 +85,13 @@ qb_ordering_is_in_order(const QbOptimization *ordering, Oid leaf)
 {
 	HeapTuple statistics =
 		column_statistics(leaf, leading_column(ordering, leaf));
-	double commonest;
 
-	if (!is_sorted(statistics))
-		return false;
-	commonest = first_number(statistics, STATISTIC_KIND_MCV);
-	return list_length(qb_reorder_columns(ordering->definition)) == 1
-			   ? commonest < DOMINANT_SHARE
-			   : commonest * (double) qb_table_bytes(leaf) <
-					 QB_ORDERING_MIN_BYTES;
+	if (list_length(qb_reorder_columns(ordering->definition)) == 1)
+		return is_sorted_and_varied(statistics);
+	return is_sorted(statistics) &&
+		   first_number(statistics, STATISTIC_KIND_MCV) *
+				   (double) qb_table_bytes(leaf) <
+			   QB_ORDERING_MIN_BYTES;
 }
 
 static bool
@@ -133,11 +138,11 @@ relies_on_order(Oid part, const QbOptimization *ordering, List *statements)
 
 	column = index->indkey.values[0];
 	if (column == InvalidAttrNumber)
-		return is_sorted(column_statistics(part, 1));
+		return is_sorted_and_varied(column_statistics(part, 1));
 	name = get_attname(index->indrelid, column, true);
 	return name != NULL &&
 		   column != leading_column(ordering, index->indrelid) &&
-		   is_sorted(column_statistics(index->indrelid, column)) &&
+		   is_sorted_and_varied(column_statistics(index->indrelid, column)) &&
 		   !is_searched_by(statements, ordering->relid,
 						   get_attnum(ordering->relid, name));
 }
