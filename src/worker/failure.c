@@ -18,14 +18,17 @@
 #include "libpq/pqformat.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "base/compat.h"
 #include "base/progress.h"
 #include "base/statefile.h"
+#include "build/wait.h"
 #include "worker/failure.h"
 #include "worker/links.h"
 #include "worker/live.h"
+#include "workload/store.h"
 
 #define FILE_VERSION 1
 
@@ -51,6 +54,8 @@ typedef struct Inquiry
 	bool has_plain_conditions; /* known to check no constraint */
 	QbComparer *comparer;
 } Inquiry;
+
+static const QbCycle *background_cycle;
 
 /* Could it come from evaluating something on a row that others filter out? */
 static bool
@@ -323,12 +328,45 @@ qb_failure_was_ours(const QbStatement *statement)
 		   record.own_sqlstate != statement->last_sqlstate;
 }
 
+/* Has a statement that we may have harmed begun to fail since the last run? */
+static bool
+has_new_failure(void)
+{
+	MemoryContext caller = MemoryContextSwitchTo(
+		AllocSetContextCreate(CurrentMemoryContext, "query_booster failures",
+							  ALLOCSET_DEFAULT_SIZES));
+	QbMultimap *records = read_records();
+	bool found = false;
+
+	foreach_ptr(QbStatement, statement, qb_store_read(MyDatabaseId))
+	{
+		Record record = find_record(records, statement);
+
+		/* Constraints are run into too often to give up a build for. */
+		found |= record.examined < statement->last_failed &&
+				 record.own_sqlstate != statement->last_sqlstate &&
+				 ERRCODE_TO_CATEGORY(statement->last_sqlstate) !=
+					 ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION &&
+				 list_suspects(background_cycle, statement) != NIL;
+	}
+	MemoryContextDelete(MemoryContextSwitchTo(caller));
+	return found;
+}
+
 void
 qb_failure_run(QbCycle *cycle)
 {
 	QbMultimap *records = read_records();
 	StringInfo file = makeStringInfo();
 	bool has_changed = false;
+
+	/* A wait for an idle transaction could put the next run off for an hour.
+	 */
+	if (!cycle->asked)
+	{
+		background_cycle = cycle;
+		qb_wait_is_called_away = has_new_failure;
+	}
 
 	foreach_ptr(QbStatement, statement, cycle->statements)
 	{

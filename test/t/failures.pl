@@ -131,6 +131,11 @@ subtest 'a shield does not wait behind a drop' => sub {
 		"SELECT count(*) > 0 FROM pg_stat_activity
 		 WHERE query = 'waiting for other transactions'");
 	ok(works($ours{'a new statement'}), 'and works by the time that a drop waits');
+
+	ok(!works($ours{'a write'}), 'another fails during the wait');
+	wait_until($node,
+		'SELECT max(cardinality(shields)) = 2 FROM query_booster.optimizations()');
+	ok(works($ours{'a write'}), 'which is given up for it');
 	set_config($node, 'query_booster.naptime' => '1h');
 	$reader->quit;
 };
