@@ -18,6 +18,7 @@
 #include "utils/syscache.h"
 
 #include "base/compat.h"
+#include "registry/index_age.h"
 #include "registry/key_wrapper.h"
 #include "registry/ledger.h"
 #include "registry/mark.h"
@@ -143,7 +144,7 @@ steer_relation(PlannerInfo *root, Oid relid, bool inhparent, RelOptInfo *rel)
 
 		foreach_ptr(QbMark, mark, marks)
 		{
-			if (is_hidden(mark, planning))
+			if (is_hidden(mark, planning) || qb_index_age_forbids(root, mark))
 				hide_object(rel, &mark->object);
 			else
 				show_object(find_index(rel, &mark->object), planning);
