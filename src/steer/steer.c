@@ -125,6 +125,32 @@ hide_object(RelOptInfo *rel, const ObjectAddress *object)
 	}
 }
 
+static void
+steer_objects(PlannerInfo *root, Oid relid, RelOptInfo *rel,
+			  QbPlanning *planning)
+{
+	List *marks = qb_table_cache_marks(relid);
+	List *offered = NIL;
+
+	foreach_ptr(QbMark, mark, marks)
+	{
+		if (is_hidden(mark, planning))
+			hide_object(rel, &mark->object);
+		else
+			offered = lappend(
+				offered, memcpy(palloc(sizeof(QbMark)), mark, sizeof(QbMark)));
+	}
+
+	/* This reads the catalog, which may free the cache's own marks. */
+	foreach_ptr(QbMark, mark, offered)
+	{
+		if (qb_index_age_forbids(root, mark))
+			hide_object(rel, &mark->object);
+		else
+			show_object(find_index(rel, &mark->object), planning);
+	}
+}
+
 /*
  * CLUSTER and CREATE INDEX call this too, outside planner_hook, with a query
  * that has nothing in it but the table.
@@ -139,17 +165,7 @@ steer_relation(PlannerInfo *root, Oid relid, bool inhparent, RelOptInfo *rel)
 	qb_key_wrapper_unwrap(rel);
 
 	if (rel->indexlist != NIL || rel->statlist != NIL)
-	{
-		List *marks = qb_table_cache_marks(relid);
-
-		foreach_ptr(QbMark, mark, marks)
-		{
-			if (is_hidden(mark, planning) || qb_index_age_forbids(root, mark))
-				hide_object(rel, &mark->object);
-			else
-				show_object(find_index(rel, &mark->object), planning);
-		}
-	}
+		steer_objects(root, relid, rel, planning);
 
 	if (planning != NULL && planning->is_cursor && rel->indexlist != NIL &&
 		qb_table_cache_is_ordered(relid))
