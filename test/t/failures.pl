@@ -123,7 +123,7 @@ subtest 'a shield does not wait behind a drop' => sub {
 	run_cycle($node);
 
 	my $reader = $node->background_psql('postgres');
-	sql('CREATE INDEX ON account (id)');
+	sql('CREATE INDEX ON account (id) INCLUDE (balance)');
 	$reader->query_safe('BEGIN; SELECT FROM account LIMIT 1');
 	ok(!works($ours{'a new statement'}), 'a statement fails');
 	set_config($node, 'query_booster.naptime' => '1s');
