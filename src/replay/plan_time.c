@@ -36,6 +36,7 @@
 #define LOSS_SHARE (QB_LOSS_RATIO - 1)
 
 #define PLANS_PER_TURN 3
+#define MAX_ROUNDS 7
 
 /* Once the plans have taken this long, no further turn is begun. */
 #define BUDGET_MS 1000.0
@@ -165,27 +166,50 @@ open_tables(Timing *timing)
 	return true;
 }
 
+static int
+by_extra_time(const void *left, const void *right)
+{
+	double a = ((const QbPlanTime *) left)->extra_ms;
+	double b = ((const QbPlanTime *) right)->extra_ms;
+
+	return (a > b) - (a < b);
+}
+
+/*
+ * Even a processor's own speed changes, with what shares its core.  So a turn
+ * is compared only with its neighbour, and the median round decides.
+ */
 static QbPlanTime
 take_turns(Timing *timing, List *absent_before, List *absent_after)
 {
-	QbPlanTime result = {0};
-	QbTimings before = {0};
-	QbTimings after = {0};
+	QbPlanTime rounds[MAX_ROUNDS];
 	double deadline_ms = processor_ms() + BUDGET_MS;
+	int count = 0;
+	int even = 0; /* rounds that showed no difference */
 
 	do
 	{
+		QbTimings before = {0};
+		QbTimings after = {0};
+
 		if (!take_turn(timing, absent_after, &after) ||
 			after.best_ms < NOISE_MS ||
-			!take_turn(timing, absent_before, &before) ||
-			after.best_ms - before.best_ms < NOISE_MS)
-			return result;
-	} while (after.count < QB_MAX_RUNS && processor_ms() < deadline_ms);
+			!take_turn(timing, absent_before, &before))
+			return (QbPlanTime){0};
+		rounds[count] =
+			(QbPlanTime){.without_ms = before.best_ms,
+						 .extra_ms = after.best_ms - before.best_ms};
+		even += rounds[count++].extra_ms < NOISE_MS;
 
-	result.without_ms = before.best_ms;
-	if (qb_timings_exceed(&after, &before, 1))
-		result.extra_ms = after.best_ms - before.best_ms;
-	return result;
+		/* Stop once that is the likelier answer by two rounds. */
+		if (2 * even - count >= 2)
+			return (QbPlanTime){0};
+	} while (count < MAX_ROUNDS && processor_ms() < deadline_ms);
+
+	qsort(rounds, count, sizeof(QbPlanTime), by_extra_time);
+	return rounds[(count - 1) / 2].extra_ms < NOISE_MS
+			   ? (QbPlanTime){0}
+			   : rounds[(count - 1) / 2];
 }
 
 QbPlanTime
