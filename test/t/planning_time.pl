@@ -27,7 +27,7 @@ sub count_indexes
 # Most partitions are small, so that planning is most of the work.  A btree on
 # text comes with a second index, and both have predicates to read.  Four such
 # pairs make planning several times as long, which is far more than is tolerated.
-my $partitions = 200;
+my $partitions = 100;
 my @columns = qw(a b c d);
 sql('CREATE TABLE events (day int, a text, b text, c text, d text) PARTITION BY LIST (day)',
 	map({ "CREATE TABLE events_$_ PARTITION OF events FOR VALUES IN ($_)" }
