@@ -12,6 +12,7 @@
 #include "utils/rel.h"
 
 #include "base/compat.h"
+#include "base/table.h"
 #include "registry/key_wrapper.h"
 #include "registry/mark.h"
 #include "replay/sandbox.h"
@@ -134,20 +135,26 @@ covers(Relation theirs, Relation ours)
 }
 
 static char *
-find_on_leaf(const QbMark *mark)
+find_on_leaf(const QbMark *mark, bool *met_lock)
 {
 	Relation table = qb_leaves_open_if_free(mark->leaf);
 	Relation ours =
 		table ? qb_leaves_open_if_free(mark->object.objectId) : NULL;
-	List *indexes = ours ? RelationGetIndexList(table) : NIL;
 	char *name = NULL;
 
+	/* The relcache may not have heard yet of the commit that woke us. */
+	List *indexes = ours ? qb_table_indexes(mark->leaf) : NIL;
+
+	*met_lock |= ours == NULL;
 	foreach_oid(index, indexes)
 	{
 		Relation theirs;
 
-		if (qb_mark_read(RelationRelationId, index) != NULL ||
-			(theirs = qb_leaves_open_if_free(index)) == NULL)
+		if (qb_mark_read(RelationRelationId, index) != NULL)
+			continue;
+		theirs = qb_leaves_open_if_free(index);
+		*met_lock |= theirs == NULL;
+		if (theirs == NULL)
 			continue;
 		if (covers(theirs, ours))
 			name = pstrdup(quote_identifier(RelationGetRelationName(theirs)));
@@ -162,7 +169,7 @@ find_on_leaf(const QbMark *mark)
 }
 
 char *
-qb_redundant_find(const QbOptimization *optimization)
+qb_redundant_find(const QbOptimization *optimization, bool *met_lock)
 {
 	char *name = NULL;
 
@@ -170,7 +177,7 @@ qb_redundant_find(const QbOptimization *optimization)
 	{
 		if (mark->is_overflow)
 			continue;
-		name = find_on_leaf(mark);
+		name = find_on_leaf(mark, met_lock);
 		if (name == NULL)
 			break;
 	}

@@ -321,6 +321,7 @@ look_after(QbCycle *cycle, void *arg)
 	bool is_index = QB_KIND_IS_INDEX(optimization->kind);
 	bool partitioned;
 	bool repacking;
+	bool met_lock = false;
 
 	count_savings(cycle, optimization, served);
 	if (retire_if_unsafe(cycle, optimization))
@@ -331,9 +332,12 @@ look_after(QbCycle *cycle, void *arg)
 	partitioned =
 		get_rel_relkind(optimization->relid) == RELKIND_PARTITIONED_TABLE;
 	if (may_retire && is_index)
-		users_index = qb_redundant_find(optimization);
+		users_index = qb_redundant_find(optimization, &met_lock);
 	repacking = qb_repack_obstacle(optimization->relid) != NULL;
 	qb_step_commit();
+
+	if (met_lock)
+		qb_task_wake_soon(cycle);
 
 	/* Its working copy of our index looks like one of the user's. */
 	if (repacking)
