@@ -12,6 +12,9 @@
 #include "base/settings.h"
 #include "worker/judge_internal.h"
 
+/* A member's own cost may be lost in noise, though the set's is clear. */
+#define LEAST_COST_MS 0.01
+
 static List *
 members_around(const QbJudge *judge, const QbStatement *statement)
 {
@@ -82,7 +85,8 @@ find_dearest(const QbJudge *judge, const QbStatement *statement)
 
 		if (member->protected)
 			continue;
-		price = cost_of(judge, statement, member) / Max(member->saved_ms, 1);
+		price = Max(cost_of(judge, statement, member), LEAST_COST_MS) /
+				Max(member->saved_ms, 1);
 		if (price > highest)
 		{
 			dearest = member;
